@@ -1,0 +1,1 @@
+"""The product: scans in, verdicts out."""

@@ -1,0 +1,1 @@
+"""Anatomy, scan quality, emboli and the verdict."""

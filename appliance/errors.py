@@ -1,0 +1,17 @@
+"""Faults that a user can mend. Each message says what is wrong and what to do, and names no patient."""
+
+
+class ClotwatchError(Exception):
+    """Base of every error that the appliance raises on purpose."""
+
+
+class InputError(ClotwatchError):
+    """A path, option or setting cannot be used."""
+
+
+class NotCandidateError(ClotwatchError):
+    """The series is no CT pulmonary angiogram; its verdict is `skipped`."""
+
+
+class UnreadableSeriesError(ClotwatchError):
+    """The series may be an angiogram but yields no volume; its verdict is `not_assessable`."""

@@ -1,0 +1,1 @@
+"""DICOM files to a volume in HU with its patient-space affine."""

@@ -1,0 +1,56 @@
+"""The one place that converts between voxel indices (z, y, x) and DICOM patient space (LPS, mm)."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A lattice of voxel centres in the patient. `affine` maps (z, y, x, 1) to (L, P, S, 1)."""
+
+    shape_zyx: tuple[int, int, int]
+    affine: Floats
+
+    @classmethod
+    def upright(cls, low_lps: ArrayLike, high_lps: ArrayLike, spacing_mm: float) -> Self:
+        """The isotropic grid over a box, with z towards the head, y to the back and x to the left."""
+        low, high = np.asarray(low_lps, float), np.asarray(high_lps, float)
+        x, y, z = (int(n) + 1 for n in np.floor((high - low) / spacing_mm + 1e-3))
+        affine = np.eye(4)
+        affine[:3, :3] = spacing_mm * np.eye(3)[::-1]
+        affine[:3, 3] = low
+        return cls((z, y, x), affine)
+
+    @property
+    def spacing_mm(self) -> Floats:
+        """The length of one step along z, y and x."""
+        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    @property
+    def voxel_ml(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
+
+    def to_lps(self, index_zyx: ArrayLike) -> Floats:
+        return _transform(self.affine, index_zyx)
+
+    def to_index(self, point_lps: ArrayLike) -> Floats:
+        return _transform(np.linalg.inv(self.affine), point_lps)
+
+    def index_map(self, other: "Grid") -> Floats:
+        """The 4 x 4 matrix that takes this grid's indices to `other`'s."""
+        return np.asarray(np.linalg.solve(other.affine, self.affine), np.float64)
+
+    def bounds_lps(self) -> tuple[Floats, Floats]:
+        """The low and high corners of the upright box around all voxel centres."""
+        corners = self.to_lps(list(product(*((0, n - 1) for n in self.shape_zyx))))
+        return corners.min(axis=0), corners.max(axis=0)
+
+
+def _transform(matrix: NDArray[np.floating], points: ArrayLike) -> Floats:
+    return np.asarray(np.asarray(points, float) @ matrix[:3, :3].T + matrix[:3, 3])

@@ -1,0 +1,25 @@
+"""A CT scan as numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.imaging.grid import Grid
+
+AIR_HU = -1024
+MAX_HU = 3071
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """Attenuation from AIR_HU to MAX_HU on `grid`; z runs across the slices, as they were acquired."""
+
+    hu: NDArray[np.int16]
+    grid: Grid
+    #: The larger of the nominal thickness and the distance between slices.
+    slice_mm: float
+    #: Parts of the series that were not seen, each with what to do. Any of them bars `not_detected`.
+    defects: tuple[str, ...] = ()
+    #: Remarks that do not bar a verdict, such as which of two passes was used.
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""How scans arrive, and when a series is complete."""

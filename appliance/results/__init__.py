@@ -1,0 +1,1 @@
+"""What Clotwatch says about a series, and how it is written down."""

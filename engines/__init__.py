@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: model folders, runners and kernels."""

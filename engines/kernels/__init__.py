@@ -1,0 +1,1 @@
+"""Fused CUDA kernels beside their plain array definitions."""

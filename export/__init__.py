@@ -1,0 +1,1 @@
+"""Making models: data, clot synthesis, training, ONNX export and evaluation."""
