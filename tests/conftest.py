@@ -1,8 +1,11 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from engines.discovery import gpu_is_present
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -14,3 +17,13 @@ def real_data():
     if "CLOTWATCH_DATA" not in os.environ:
         pytest.skip("needs real scans: set CLOTWATCH_DATA")
     return Path(os.environ["CLOTWATCH_DATA"])
+
+
+def pytest_collection_modifyitems(items):
+    absent = [package for package in ("cupy", "pycuda") if not find_spec(package)]
+    if gpu_is_present() and not absent:
+        return
+    reason = f"needs {' and '.join(absent)}" if gpu_is_present() else "needs an NVIDIA GPU"
+    for item in items:
+        if item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.skip(reason=reason))

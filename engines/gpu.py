@@ -1,0 +1,62 @@
+"""The GPU itself: its primary context, our one stream and the page-locked road onto it."""
+
+from contextlib import ExitStack, suppress
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from engines.arrays import Array
+from engines.discovery import gpu_faults
+from engines.kernels.launch import KERNELS, compiled
+
+#: 8 MiB of int16: large enough to fill the bus, and small enough that little waits for the first chunk.
+STAGING_VOXELS = 1 << 22
+
+
+class Gpu:
+    """Makes the first visible GPU, and one stream on it, current on this thread until it is closed."""
+
+    def __init__(self) -> None:
+        with gpu_faults("The GPU cannot be opened"), ExitStack() as stack:
+            import cupy
+            from pycuda import driver
+
+            driver.init()
+            device = driver.Device(0)
+            self.description = "{} (sm_{}{})".format(device.name(), *device.compute_capability())
+            # CuPy, TensorRT and PyTorch all live in the primary context; any other could not share pointers.
+            context = device.retain_primary_context()
+            context.push()
+            stack.callback(context.pop)
+            self._stream = stack.enter_context(cupy.cuda.Stream(non_blocking=True))
+            self._staging: list[tuple[Array, Any]] = [
+                (driver.pagelocked_empty(STAGING_VOXELS, np.int16), cupy.cuda.Event(disable_timing=True))
+                for _ in range(2)
+            ]
+            stack.callback(self._staging.clear)
+            stack.callback(self._stream.synchronize)
+            # A broken compiler should show now, while falling back is easy, and not in the middle of a scan.
+            for name in KERNELS:
+                compiled(name)
+            self._undo = stack.pop_all()
+
+    def upload(self, hu: Array) -> Array:
+        """Copy int16 voxels to the device. One staging buffer fills while the other crosses the bus."""
+        import cupy
+
+        volume = cupy.empty(hu.shape, np.int16)
+        source, target = hu.reshape(-1), volume.reshape(-1)
+        for start, (buffer, sent) in zip(range(0, hu.size, STAGING_VOXELS), cycle(self._staging)):
+            chunk = source[start : start + STAGING_VOXELS]
+            sent.synchronize()
+            np.copyto(buffer[: chunk.size], chunk, casting="safe")
+            target[start : start + chunk.size].set(buffer[: chunk.size], stream=self._stream)
+            sent.record(self._stream)
+        uploaded: Array = volume
+        return uploaded
+
+    def close(self) -> None:
+        # A lost device fails every call. Each step is still tried: pycuda aborts if its context stays pushed.
+        with suppress(Exception):
+            self._undo.close()

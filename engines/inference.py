@@ -1,0 +1,62 @@
+"""Runs a network over a whole scan, tile by tile, on the device that holds the scan."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engines.arrays import Array, Region, Shape, array_module
+from engines.errors import ModelError
+from engines.kernels.merge import merge
+from engines.kernels.resample import resample_windows
+from engines.runner import Runner
+from engines.tiling import plan_tiles
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    #: FP32, (outputs, Z, Y, X).
+    probability: Array
+    #: Where `probability` reaches the network's threshold.
+    mask: Array
+
+
+def segment(
+    runner: Runner,
+    hu: Array,
+    index_map: NDArray[np.float64],
+    shape_zyx: Shape,
+    *,
+    wanted: Callable[[Region], bool] | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Segmentation:
+    """Segment the grid of `shape_zyx` whose indices `index_map` takes to those of `hu`.
+
+    A tile that `wanted` refuses counts as probability 0, also where it overlaps a neighbour, so refuse only
+    tiles that hold nothing of interest. `on_progress` hears (done, total) after each tile that runs.
+    """
+    spec, xp = runner.spec, array_module(hu)
+    if spec.overlap >= min(spec.tile_zyx):
+        raise ModelError(
+            f"The tiles of {spec.file} are no larger than their overlap; export the model again."
+        )
+    tiles = plan_tiles(shape_zyx, spec.tile_zyx, spec.overlap)
+    tiles = [tile for tile in tiles if wanted is None or wanted(tile.region)]
+    probability = xp.zeros((len(spec.outputs), *shape_zyx), np.float32)
+    mask = xp.zeros(probability.shape, bool)
+    for done, tile in enumerate(tiles, 1):
+        resample_windows(hu, _starting_at(tile.origin_zyx, index_map), spec.windows_hu, out=runner.input)
+        merge(runner.run(), tile, spec.threshold, probability, mask)
+        if on_progress:
+            on_progress(done, len(tiles))
+    # NaN is under every threshold, so an overflow in FP16 would otherwise read as "nothing found".
+    if xp.isnan(probability.sum()):
+        raise ModelError(f"{spec.file} gave values that are not numbers; train and export the model again.")
+    return Segmentation(probability, mask)
+
+
+def _starting_at(origin_zyx: tuple[int, ...], index_map: NDArray[np.float64]) -> NDArray[np.float64]:
+    shift = np.eye(4)
+    shift[:3, 3] = origin_zyx
+    return index_map @ shift
