@@ -17,7 +17,8 @@ from appliance.imaging.grid import Floats, Grid
 
 #: Rows of (x, y, z, radius) along a centre line.
 Tube = Floats
-Field = NDArray[np.float32]
+#: Values over voxels, kept in single precision for speed.
+Field = NDArray[np.floating]
 Box = tuple[slice, ...]
 
 _LOW_XYZ = np.array([-180.0, -125.0, -170.0])
@@ -63,7 +64,7 @@ def spline(knots: ArrayLike) -> Tube:
 
 
 def widened(tube: Tube, by_mm: float) -> Tube:
-    return tube + np.array([0, 0, 0, by_mm])
+    return np.add(tube, (0, 0, 0, by_mm))
 
 
 class Canvas:
@@ -87,6 +88,11 @@ class Canvas:
         index_zyx = np.rint((points_xyz - _LOW_XYZ) / self._step_xyz).astype(np.intp)[:, ::-1]
         return tuple(index_zyx.clip(0, np.array(self.grid.shape_zyx) - 1).T)
 
+    def box(self, low_xyz: ArrayLike, high_xyz: ArrayLike) -> Box:
+        """The voxels between two corners, as far as they are on the canvas."""
+        limits = np.maximum(np.ceil((np.array([low_xyz, high_xyz]) - _LOW_XYZ) / self._step_xyz), 0)
+        return tuple(map(slice, *limits[:, ::-1].astype(int).tolist()))
+
     def fill(self, box: Box, distance_mm: Field, hu: float | Field) -> None:
         """Paint where a signed distance is negative, and in part the voxels that its surface cuts."""
         cover = (0.5 - distance_mm / float(self._step_xyz[0])).clip(0, 1)
@@ -107,7 +113,7 @@ class Canvas:
         return mask
 
     def hatch(self, lines: Floats, radius_mm: float, hu: float) -> None:
-        """Add lines (n, 2, 3) thinner than a voxel to the lungs, by the share of each voxel that they fill."""
+        """Add lines (n, 2, 3) thinner than a voxel to the lungs, by the share of a voxel that they fill."""
         samples = 16
         starts, spans = lines[:, 0], lines[:, 1] - lines[:, 0]
         points = starts + np.linspace(0, 1, samples)[:, None, None] * spans
@@ -120,9 +126,7 @@ class Canvas:
     def _cone(self, start: Floats, end: Floats) -> tuple[Box, Field]:
         """The box around a round-ended cone, and the signed distance to its surface there."""
         reach = max(start[3], end[3]) + self._step_xyz[0]
-        low = (np.minimum(start, end)[:3] - reach - _LOW_XYZ) / self._step_xyz
-        high = (np.maximum(start, end)[:3] + reach - _LOW_XYZ) / self._step_xyz
-        xs, ys, zs = (slice(max(int(a) + 1, 0), max(int(b) + 1, 0)) for a, b in zip(low, high, strict=True))
+        zs, ys, xs = self.box(np.minimum(start, end)[:3] - reach, np.maximum(start, end)[:3] + reach)
         # Plain floats keep the arrays in single precision.
         (x0, y0, z0, radius), (dx, dy, dz, taper) = start.tolist(), (end - start).tolist()
         x, y, z = self.x[xs] - x0, self.y[ys, None] - y0, self.z[zs, None, None] - z0

@@ -51,8 +51,10 @@ class Mediastinum:
         for tube in (self.trunk, *self.aorta, self.superior_cava, self.oesophagus):
             canvas.paint(widened(tube, 2.5), FAT_HU)
         for hilum in self.hila:
-            main = hilum.arteries[0]
-            canvas.paint(widened(main[main[:, 3] > 8], 2), FAT_HU / 2)
+            for vessel in (hilum.arteries[0], *hilum.veins):
+                canvas.paint(widened(vessel[vessel[:, 3] >= 7], 2), FAT_HU / 2)
+        for airway in self.airways:
+            canvas.paint(widened(airway[airway[:, 3] > 5], 4), FAT_HU / 2)
 
     def paint(self, canvas: Canvas, bolus: Bolus) -> None:
         canvas.paint(self.oesophagus, MUSCLE_HU)

@@ -46,8 +46,7 @@ def make_phantom(
     paint_soft_tissue(canvas, build, bolus)
     mediastinum.make_room(canvas)
     paint_bones(canvas)
-    trees = [_paint_trees(rng, canvas, hilum, bolus) for hilum in mediastinum.hila]
-    mediastinum.paint(canvas, bolus)
+    trees = _paint_circulation(rng, canvas, mediastinum, bolus)
     emboli = _emboli(clot_rng, mediastinum.hila, trees) if clots else []
     for embolus in emboli:
         canvas.paint(embolus, CLOT_HU, Structure.ARTERY)
@@ -55,33 +54,37 @@ def make_phantom(
     return Phantom(volume, canvas.structures, canvas.inside(emboli))
 
 
-def _paint_trees(rng: np.random.Generator, canvas: Canvas, hilum: Hilum, bolus: Bolus) -> Tree:
-    """Fill one lung with vessels, and return its arteries."""
-    veins = grow_veins(rng, canvas, hilum.lung, hilum.veins)
-    arteries = grow_arteries(rng, canvas, hilum.lung, hilum.arteries)
-    veins.paint(canvas, bolus.vein_hu, Structure.VEIN)
-    arteries.paint(canvas, bolus.artery_hu, Structure.ARTERY)
-    return arteries
+def _paint_circulation(
+    rng: np.random.Generator, canvas: Canvas, mediastinum: Mediastinum, bolus: Bolus
+) -> list[Tree]:
+    """Paint the heart and vessels, and return each lung's arteries. They go last, so nothing cuts them."""
+    for hilum in mediastinum.hila:
+        grow_veins(rng, canvas, hilum.lung, hilum.veins).paint(canvas, bolus.vein_hu, Structure.VEIN)
+    mediastinum.paint(canvas, bolus)
+    trees = [grow_arteries(rng, canvas, hilum.lung, hilum.arteries) for hilum in mediastinum.hila]
+    for tree in trees:
+        tree.paint(canvas, bolus.artery_hu, Structure.ARTERY)
+    return trees
 
 
 def _emboli(rng: np.random.Generator, hila: tuple[Hilum, ...], trees: list[Tree]) -> list[Tube]:
     """A clot in one lower lobe artery, one in a segment above it, and two in the other lung's segments."""
     first, second = rng.permutation(2)
     main = hila[first].arteries[0]
-    upper = _widest([tube for tube in trees[first].segments if tube[-1, 2] > 10])
+    upper = _largest([tube for tube in trees[first].segments if tube[-1, 2] > 10])
     vessels = [main[main[:, 3] < 8][:-1], upper[0][1:]]
     # Starting beyond the origin keeps clots in neighbouring segments apart.
-    vessels += [tube[2:] for tube in _widest(trees[second].segments)[:2]]
+    vessels += [tube[2:] for tube in _largest(trees[second].segments)[:2]]
     return [_lodge(rng, vessel) for vessel in vessels]
 
 
-def _widest(vessels: list[Tube]) -> list[Tube]:
-    return sorted(vessels, key=lambda tube: -tube[0, 3])
+def _largest(vessels: list[Tube]) -> list[Tube]:
+    return sorted(vessels, key=lambda tube: -tube[0, 3] * np.linalg.norm(tube[-1, :3] - tube[0, :3]))
 
 
 def _lodge(rng: np.random.Generator, vessel: Tube) -> Tube:
     """A clot along a vessel, a little off its axis."""
-    clot = vessel * np.array([1, 1, 1, _CLOT_SHARE])
+    clot = np.multiply(vessel, (1, 1, 1, _CLOT_SHARE))
     clot[:, :3] += rng.uniform(-0.08, 0.08, 3) * vessel[:, 3:]
     return clot
 

@@ -18,7 +18,7 @@ from appliance.demo.tissues import (
 )
 from appliance.detection.structures import Structure
 
-#: Outlines by height, as (half width, y of the front, y of the back): inside the ribs, and around the muscles.
+#: Outlines by height, as (half width, y of the front, y of the back): inside the ribs, around the muscles.
 _CAGE = PchipInterpolator(
     [-180, -60, 0, 45, 80, 105, 140],
     [
@@ -49,7 +49,9 @@ def paint_soft_tissue(canvas: Canvas, build: Build, bolus: Bolus) -> None:
     x, y = canvas.x, canvas.y[:, None]
     diaphragm_z = _diaphragm_z(x, y) + build.diaphragm_shift_mm
     apex_z = 112 - ((abs(x) - 45) ** 2 + (y - 18) ** 2) / 75
-    side = np.where(x < 0, Structure.RIGHT_LUNG, Structure.LEFT_LUNG).astype(np.uint8)
+    # The lungs meet left of the midline in front, which makes the right one the larger.
+    from_middle = x - (6 - y / 8).clip(0, 10)
+    side = np.where(from_middle < 0, Structure.RIGHT_LUNG, Structure.LEFT_LUNG).astype(np.uint8)
     for index, z in enumerate(canvas.z.tolist()):
         box = (slice(index, index + 1),)
         cage, muscles = _outside_mm(x, y, _CAGE(z)), _outside_mm(x, y, _MUSCLES(z))
@@ -58,14 +60,14 @@ def paint_soft_tissue(canvas: Canvas, build: Build, bolus: Bolus) -> None:
         canvas.fill(box, muscles - build.fat_mm, FAT_HU)
         canvas.fill(box, muscles, MUSCLE_HU)
         # A plane of fat parts the intercostal muscles from those of the shoulder.
-        canvas.fill(box, np.maximum(np.maximum(11 - cage, muscles + 15), 35 - abs(x)), FAT_HU)
+        canvas.fill(box, np.maximum(np.maximum(abs(cage - 18) - 6, muscles + 13), 35 - abs(x)), FAT_HU)
         canvas.fill(box, cage, FAT_HU)
         above_diaphragm = (z - diaphragm_z) / 2
         if above_diaphragm.min() < 1:
             canvas.fill(box, np.maximum(cage, above_diaphragm), MUSCLE_HU)
             canvas.fill(box, np.maximum(cage + 2, above_diaphragm + 2), FAT_HU)
             canvas.fill(box, _rounded(_rounded(cage, above_diaphragm), x + 0.6 * y - 8), bolus.liver_hu)
-        pleura = _rounded(cage, _mediastinum_mm(y, z) - abs(x))
+        pleura = _rounded(cage, _mediastinum_mm(y, z) - abs(from_middle))
         lung = np.maximum(np.maximum(pleura, (z - apex_z) / 2), -above_diaphragm)
         # Lying on the back squeezes air out of the lowest lung.
         canvas.fill(box, lung, LUNG_HU + 0.35 * y)
@@ -78,10 +80,11 @@ def paint_bones(canvas: Canvas) -> None:
         _paint_vertebra(canvas, z)
     canvas.paint(spline([(0, float(_SPINE(z)) + 24, z, 7) for z in range(-180, 141, 40)]), WATER_HU)
     sternum = [(0, _CAGE(z)[1] - 6, z, 5.5) for z in (-75, -30, 15, 50, 80)]
-    bones = [spline(sternum) + np.array([x, 0, 0, 0]) for x in (-9, -3, 3, 9)]
+    bones = [spline(sternum) + np.array([x, 0, 0, 0]) for x in range(-9, 10, 3)]
     for side in (-1, 1):
-        bones += [_rib(side, z) for z in range(-132, 130, _VERTEBRA_MM)]
+        bones += [_rib(side, z) for z in range(-108, 135, _VERTEBRA_MM)]
         bones.append(spline([(side * 20, -50, 90, 8), (side * 70, -38, 108, 6), (side * 135, 5, 130, 6)]))
+    # Marrow goes in last, so that bones which touch are one.
     for bone in bones:
         canvas.paint(bone, CORTEX_HU)
     for bone in bones:
@@ -106,13 +109,15 @@ def _mediastinum_mm(y: Field, z: float) -> Field:
     """Half the gap between the lungs: a thin line behind the sternum, and wide around the spine."""
     spine_y, widest = float(_SPINE(z)), float(_MEDIASTINUM(z))
     ys = [-95, -65, -25, spine_y - 32, spine_y - 8, spine_y + 15, spine_y + 28, spine_y + 45]
-    return np.asarray(np.interp(y, ys, [0, 8, widest, widest * 0.7, 18, 21, 30, 65]), np.float32)
+    return np.asarray(
+        PchipInterpolator(ys, [0, 8, widest, widest * 0.8, 19, 21, 30, 65])(y.clip(ys[0], ys[-1])), np.float32
+    )
 
 
 def _diaphragm_z(x: Field, y: Field) -> Field:
     """Two domes that fall away towards the back; the liver lifts the right one."""
     right = -88 - (x + 55) ** 2 / 150 - (y + 20) ** 2 / 190
-    left = -104 - (x - 55) ** 2 / 170 - (y + 15) ** 2 / 230
+    left = -100 - (x - 55) ** 2 / 170 - (y + 15) ** 2 / 230
     return np.asarray(np.maximum(np.maximum(right, left), -152))
 
 
@@ -127,18 +132,14 @@ def _paint_left_abdomen(canvas: Canvas, build: Build, bolus: Bolus) -> None:
 
 def _paint_vertebra(canvas: Canvas, z: float) -> None:
     y = float(_SPINE(z))
-    box = (slice(*np.searchsorted(canvas.z, [z - _VERTEBRA_MM / 2, z + _VERTEBRA_MM / 2])),)
-    from_middle = abs(canvas.z[box][:, None, None] - z)
+    box = canvas.box((-20, y - 20, z - _VERTEBRA_MM / 2), (20, y + 20, z + _VERTEBRA_MM / 2))
+    from_middle = abs(canvas.z[box[0], None, None] - z)
     # Vertebral bodies are narrowest at their waist.
-    column = np.hypot(canvas.x, canvas.y[:, None] - y) - (14.5 + from_middle**2 / 60)
-    rows, columns = np.nonzero(column.min(axis=0, initial=np.inf) < 2)
-    if rows.size:
-        around = (slice(rows.min(), rows.max() + 1), slice(columns.min(), columns.max() + 1))
-        column, box = column[:, around[0], around[1]], box + around
-        body = np.maximum(column, from_middle - 9.5)
-        canvas.fill(box, column, CARTILAGE_HU)
-        canvas.fill(box, body, CORTEX_HU)
-        canvas.fill(box, body + 1.2, MARROW_HU)
+    column = np.hypot(canvas.x[box[2]], canvas.y[box[1], None] - y) - (14.5 + from_middle**2 / 60)
+    body = np.maximum(column, from_middle - 9.5)
+    canvas.fill(box, column, CARTILAGE_HU)
+    canvas.fill(box, body, CORTEX_HU * 0.7)
+    canvas.fill(box, body + 1.2, MARROW_HU)
     for side in (-1, 1):
         arch = [(side * 11, y + 12, z + 3, 3.5), (side * 11, y + 28, z, 4), (0, y + 36, z - 6, 4)]
         canvas.paint(spline([*arch, (0, y + 50, z - 20, 3)]), CORTEX_HU * 0.6)
@@ -148,9 +149,9 @@ def _paint_vertebra(canvas: Canvas, z: float) -> None:
 def _rib(side: int, spine_z: float) -> Tube:
     """A rib that hugs the cage and slopes down from the spine, ending where its cartilage would begin."""
     angle = np.linspace(0.12, 2.65 + min(spine_z, 0) / 130, 14)
-    z = spine_z - 17 * angle
+    z = spine_z - 23 * angle
     half_width, front, back = _CAGE(z).T
-    radius = 4.8
+    radius = 4.4
     norm = (abs(np.sin(angle)) ** _SQUARENESS + abs(np.cos(angle)) ** _SQUARENESS) ** (1 / _SQUARENESS)
     x = side * (half_width + radius + 1) * np.sin(angle) / norm
     y = (front + back) / 2 + ((back - front) / 2 + radius + 1) * np.cos(angle) / norm
