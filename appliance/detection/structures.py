@@ -16,3 +16,7 @@ class Structure(IntEnum):
     AORTA = 6
     #: The venae cavae and the right heart.
     RIGHT_HEART = 7
+
+
+LUNGS = (Structure.RIGHT_LUNG, Structure.LEFT_LUNG)
+ARTERIES = (Structure.TRUNK, Structure.ARTERY)

@@ -42,14 +42,33 @@ class Grid:
     def to_index(self, point_lps: ArrayLike) -> Floats:
         return _transform(np.linalg.inv(self.affine), point_lps)
 
+    def nearest_voxels(self, point_lps: ArrayLike) -> tuple[NDArray[np.intp], ...]:
+        """An index into an array on this grid. Points outside take the voxel at the edge."""
+        index = np.rint(self.to_index(point_lps)).clip(0, np.subtract(self.shape_zyx, 1))
+        return tuple(index.astype(np.intp).T)
+
+    def crop(self, region: tuple[slice, ...]) -> "Grid":
+        """The grid of a box of voxels, which may reach outside this one."""
+        z, y, x = (int(axis.stop - axis.start) for axis in region)
+        affine = self.affine.copy()
+        affine[:3, 3] = self.to_lps([axis.start for axis in region])
+        return Grid((z, y, x), affine)
+
     def index_map(self, other: "Grid") -> Floats:
         """The 4 x 4 matrix that takes this grid's indices to `other`'s."""
         return np.asarray(np.linalg.solve(other.affine, self.affine), np.float64)
 
     def bounds_lps(self) -> tuple[Floats, Floats]:
         """The low and high corners of the upright box around all voxel centres."""
-        corners = self.to_lps(list(product(*((0, n - 1) for n in self.shape_zyx))))
+        corners = self._corners_lps()
         return corners.min(axis=0), corners.max(axis=0)
+
+    def region_around(self, other: "Grid") -> tuple[slice, ...]:
+        """The box of this grid's voxels that comes nearest to holding `other`."""
+        return tuple(slice(int(i.min()), int(i.max()) + 1) for i in self.nearest_voxels(other._corners_lps()))
+
+    def _corners_lps(self) -> Floats:
+        return self.to_lps(list(product(*((0, n - 1) for n in self.shape_zyx))))
 
 
 def _transform(matrix: NDArray[np.floating], points: ArrayLike) -> Floats:

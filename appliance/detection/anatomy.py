@@ -1,0 +1,74 @@
+"""Where the lungs and the great vessels are, from a coarse network over the whole scan."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from appliance.detection.structures import ARTERIES, LUNGS, Structure
+from appliance.imaging.grid import Floats, Grid
+from appliance.results.result import Side
+from engines.arrays import Array, array_module, ndimage_module, to_host
+from engines.inference import segment
+from engines.runner import Runner
+
+#: Smaller islands of lung or artery are stray guesses: bowel gas, the air in a mattress.
+MIN_ISLAND_ML = 30
+#: An embolus is looked for this many coarse voxels around the lungs and arteries, as clot may hide an artery.
+REACH = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    grid: Grid
+    #: A `Structure` for each voxel.
+    labels: NDArray[np.uint8]
+
+    def mask(self, *structures: Structure) -> NDArray[np.bool_]:
+        return np.isin(self.labels, structures, kind="sort")
+
+    @cached_property
+    def lung_lps(self) -> Floats:
+        """The centres of all lung voxels."""
+        return self.grid.to_lps(np.argwhere(self.mask(*LUNGS)))
+
+    @property
+    def lung_ml(self) -> float:
+        return len(self.lung_lps) * self.grid.voxel_ml
+
+    @cached_property
+    def territory(self) -> NDArray[np.bool_]:
+        """Where a pulmonary artery can be."""
+        return ndimage.maximum_filter(self.mask(*LUNGS, *ARTERIES), 2 * REACH + 1)
+
+    def territory_grid(self, spacing_mm: float) -> Grid:
+        """The upright grid around the lungs and arteries."""
+        box = ndimage.find_objects(self.mask(*LUNGS, *ARTERIES).view(np.uint8))[0]
+        corners = self.grid.to_lps([[axis.start for axis in box], [axis.stop - 1 for axis in box]])
+        return Grid.upright(corners[0], corners[1], spacing_mm)
+
+    def in_territory(self, point_lps: Floats) -> bool:
+        return bool(self.territory[self.grid.nearest_voxels(point_lps)])
+
+    def side_of(self, point_lps: Floats) -> Side:
+        """The side of the nearest lung."""
+        nearest = self.lung_lps[np.square(self.lung_lps - point_lps).sum(axis=1).argmin()]
+        return "left" if self.labels[self.grid.nearest_voxels(nearest)] == Structure.LEFT_LUNG else "right"
+
+
+def find_anatomy(runner: Runner, hu: Array, grid: Grid) -> Anatomy:
+    coarse = Grid.upright(*grid.bounds_lps(), runner.spec.spacing_mm)
+    masks = segment(runner, hu, coarse.index_map(grid), coarse.shape_zyx).mask
+    xp = array_module(hu)
+    labels = xp.zeros(coarse.shape_zyx, np.uint8)
+    pulmonary = xp.zeros(coarse.shape_zyx, bool)
+    for name, mask in zip(runner.spec.outputs, masks, strict=True):
+        structure = Structure[name.upper()]
+        xp.copyto(labels, np.uint8(structure), where=mask)
+        if structure in LUNGS + ARTERIES:
+            pulmonary |= mask
+    islands, _ = ndimage_module(hu).label(pulmonary)
+    stray = xp.bincount(islands.ravel()) * coarse.voxel_ml < MIN_ISLAND_ML
+    return Anatomy(coarse, to_host(labels * ~(pulmonary & stray[islands])))

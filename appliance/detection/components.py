@@ -1,0 +1,65 @@
+"""A probability map becomes separate clots, each with one point, as in section 2.4 of the multi-axial paper.
+
+Clot takes a thousandth of a chest at most, so only the voxels over the threshold leave the device.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from engines.arrays import Array, array_module, to_host
+
+CLOSING_ZYX = (5, 3, 3)
+#: Voxels that the closing could join lie in the same block or in neighbouring ones.
+_BLOCK = 8
+_CORNERS = np.ones((3, 3, 3), bool)
+
+Voxels = NDArray[np.intp]
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    voxels_zyx: Voxels
+    #: The innermost voxel; of several, the one nearest the centre of mass.
+    point_zyx: Voxels
+    #: The probabilities of the voxels that passed the threshold.
+    probabilities: NDArray[np.float32]
+
+
+def find_components(mask: Array, probability: Array) -> list[Component]:
+    flat = array_module(mask).flatnonzero(mask)
+    voxels = np.stack(np.unravel_index(to_host(flat), mask.shape), axis=1)
+    values = to_host(probability.ravel()[flat])
+    return [component for near in _clusters(voxels) for component in _split(voxels[near], values[near])]
+
+
+def _clusters(voxels: Voxels) -> Iterator[Voxels]:
+    if len(voxels):
+        blocks = tuple((voxels // _BLOCK).T)
+        occupied = np.zeros(voxels.max(axis=0) // _BLOCK + 1, bool)
+        occupied[blocks] = True
+        clusters = ndimage.label(occupied, _CORNERS)[0][blocks]
+        yield from (members for (members,) in ndimage.value_indices(clusters).values())
+
+
+def _split(voxels: Voxels, values: NDArray[np.float32]) -> Iterator[Component]:
+    origin = voxels.min(axis=0) - CLOSING_ZYX
+    box = np.zeros(voxels.max(axis=0) + CLOSING_ZYX - origin, np.uint8)
+    local = tuple((voxels - origin).T)
+    box[local] = 1
+    parts, _ = ndimage.label(ndimage.grey_closing(box, CLOSING_ZYX), _CORNERS)
+    for part, region in enumerate(ndimage.find_objects(parts), 1):
+        members = parts[local] == part
+        if members.any():
+            inside = np.pad(parts[region] == part, 1)
+            corner = origin + [axis.start - 1 for axis in region]
+            yield Component(np.argwhere(inside) + corner, _innermost(inside) + corner, values[members])
+
+
+def _innermost(inside: NDArray[np.bool_]) -> Voxels:
+    depth = np.asarray(ndimage.distance_transform_edt(inside))
+    deepest = np.argwhere(depth == depth.max())
+    return np.asarray(deepest[np.square(deepest - np.argwhere(inside).mean(axis=0)).sum(axis=1).argmin()])

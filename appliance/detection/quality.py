@@ -1,0 +1,112 @@
+"""The quality gate: what a scan allows us to say about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+from appliance.detection.contrast import BLOOD_HU, OPACIFIED_HU, Contrast
+from appliance.detection.coverage import Coverage
+from appliance.results.result import Verdict
+
+#: The least trunk attenuation that the literature calls diagnostic is 200 to 211 HU.
+DIAGNOSTIC_HU = 200
+#: Enhancement over noise below which a small clot drowns.
+MIN_CONTRAST_TO_NOISE = 5
+#: Thicker slices blur subsegmental arteries; over MAX_SLICE_MM, segmental ones too.
+THIN_SLICE_MM = 1.5
+MAX_SLICE_MM = 3.0
+#: Shares of the widest lung section. Real angiograms often end at 30%, inside the lung bases.
+CUT_OFF_SHARE = 0.1
+MAX_CUT_OFF_SHARE = 0.5
+#: A scan of the neck or abdomen shows less lung than this; an adult's lungs hold several times more.
+MIN_LUNG_ML = 500
+#: A shorter stack with little lung may be the first slices of an angiogram.
+MIN_OTHER_PART_MM = 120
+
+
+class Severity(IntEnum):
+    LIMITS = 0
+    BARS_NOT_DETECTED = 1
+    #: Nothing that the detector might find could be trusted.
+    BARS_SUSPECTED = 2
+    NOT_A_CHEST = 3
+
+
+@dataclass(frozen=True)
+class Flaw:
+    severity: Severity
+    cause: str
+    remedy: str = ""
+    #: Whether more slices could mend it.
+    incomplete: bool = False
+
+    @property
+    def reason(self) -> str:
+        return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
+
+
+def body_part_flaws(lung_ml: float, length_mm: float) -> Iterator[Flaw]:
+    if lung_ml >= MIN_LUNG_ML:
+        return
+    if length_mm >= MIN_OTHER_PART_MM:
+        yield Flaw(
+            Severity.NOT_A_CHEST, "another body part: the series shows little or no lung", incomplete=True
+        )
+    else:
+        cause = f"the series is {length_mm:.0f} mm long and shows little or no lung"
+        yield Flaw(Severity.BARS_SUSPECTED, cause, "send a series of the whole chest", incomplete=True)
+
+
+def contrast_flaws(contrast: Contrast | None) -> Iterator[Flaw]:
+    if contrast is None or not contrast.in_trunk:
+        severity = Severity.BARS_NOT_DETECTED if contrast else Severity.BARS_SUSPECTED
+        cause = "the pulmonary trunk was not found, so its contrast is unknown"
+        yield Flaw(severity, cause, "send a series of the whole chest, or read this one unaided")
+    if contrast is None:
+        return
+    measured = f"{contrast.lumen_hu} HU in the pulmonary {'trunk' if contrast.in_trunk else 'arteries'}"
+    remedy = f"an angiogram needs at least {DIAGNOSTIC_HU} HU, so check the bolus and its timing"
+    if contrast.lumen_hu < OPACIFIED_HU:
+        yield Flaw(Severity.BARS_SUSPECTED, f"too little or no contrast ({measured})", remedy)
+    elif contrast.lumen_hu < DIAGNOSTIC_HU:
+        yield Flaw(Severity.BARS_NOT_DETECTED, f"weak contrast ({measured})", remedy)
+    if (
+        contrast.lumen_hu >= OPACIFIED_HU
+        and contrast.noise_hu * MIN_CONTRAST_TO_NOISE > contrast.lumen_hu - BLOOD_HU
+    ):
+        yield Flaw(Severity.LIMITS, f"heavy noise ({contrast.noise_hu:.0f} HU)")
+
+
+def coverage_flaws(coverage: Coverage) -> Iterator[Flaw]:
+    for part, share in (("bases", coverage.bases), ("apices", coverage.apices), ("sides", coverage.sides)):
+        at_an_end = part != "sides"
+        if share > MAX_CUT_OFF_SHARE:
+            cause = f"lung {part} cut off at {share:.0%} of the widest section"
+            yield Flaw(Severity.BARS_NOT_DETECTED, cause, "send a series that covers both lungs", at_an_end)
+        elif share > CUT_OFF_SHARE:
+            yield Flaw(Severity.LIMITS, f"lung {part} cut off", incomplete=at_an_end)
+
+
+def thickness_flaws(slice_mm: float) -> Iterator[Flaw]:
+    slice_mm = round(slice_mm, 2)  # Positions are stored with few decimals.
+    if slice_mm > MAX_SLICE_MM:
+        remedy = f"send a reconstruction of {MAX_SLICE_MM:g} mm or thinner"
+        yield Flaw(Severity.BARS_NOT_DETECTED, f"slices are {slice_mm:g} mm thick", remedy)
+    elif slice_mm > THIN_SLICE_MM:
+        yield Flaw(Severity.LIMITS, f"slices are {slice_mm:g} mm thick: small arteries not assessed")
+
+
+def worst(flaws: list[Flaw]) -> Severity:
+    return max((flaw.severity for flaw in flaws), default=Severity.LIMITS)
+
+
+def judge(flaws: list[Flaw], *, found: bool) -> tuple[Verdict, str | None]:
+    """The verdict, and its reason where it needs one."""
+    severity = worst(flaws)
+    if found and severity < Severity.BARS_SUSPECTED:
+        return Verdict.SUSPECTED, None
+    if severity == Severity.LIMITS:
+        return Verdict.NOT_DETECTED, None
+    if severity == Severity.NOT_A_CHEST:
+        return Verdict.SKIPPED, next(flaw.reason for flaw in flaws if flaw.severity == severity)
+    return Verdict.NOT_ASSESSABLE, ". ".join(flaw.reason for flaw in flaws if flaw.severity > Severity.LIMITS)

@@ -1,0 +1,165 @@
+"""The one way from a series to its result, which `scan`, `serve`, `demo` and `evaluate` all take."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.detection import quality as gate
+from appliance.detection.anatomy import find_anatomy
+from appliance.detection.contrast import measure_contrast
+from appliance.detection.coverage import measure_coverage
+from appliance.detection.emboli import Embolus, find_emboli
+from appliance.detection.quality import Flaw, Severity
+from appliance.errors import NotCandidateError, UnreadableSeriesError
+from appliance.imaging.grid import Grid
+from appliance.imaging.reader import read_volume
+from appliance.imaging.series import Series
+from appliance.imaging.volume import Volume
+from appliance.results.result import Finding, Quality, Result, Verdict
+from engines.backend import Backend, open_backend
+from engines.kernels.resample import resample
+from engines.model import Model, load_model
+
+#: Hears a stage's name, and how many of its steps are done out of how many.
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Examination:
+    """What was seen in one volume."""
+
+    verdict: Verdict
+    reason: str | None
+    limitations: tuple[str, ...] = ()
+    quality: Quality = field(default_factory=Quality)
+    #: Those that pass the operating point.
+    emboli: tuple[Embolus, ...] = ()
+    #: All, whatever their score.
+    candidates: tuple[Finding, ...] = ()
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return tuple(embolus.finding for embolus in self.emboli)
+
+    def clot_mask(self, grid: Grid) -> NDArray[np.bool_]:
+        """The findings' voxels on another grid."""
+        mask = np.zeros(grid.shape_zyx, bool)
+        for embolus in self.emboli:
+            padded = embolus.grid.crop(tuple(slice(-1, size + 1) for size in embolus.mask.shape))
+            region = grid.region_around(padded)
+            target = grid.crop(region)
+            inside = np.pad(embolus.mask, 1).astype(np.int16)
+            mask[region] |= resample(inside, target.index_map(padded), target.shape_zyx) >= 0.5
+        return mask
+
+
+class Stages:
+    """Times the stages of one analysis and reports their progress."""
+
+    def __init__(self, on_progress: Progress | None = None) -> None:
+        self.timings_ms: dict[str, int] = {}
+        self._on_progress = on_progress or (lambda *_: None)
+
+    @contextmanager
+    def run(self, name: str) -> Iterator[Callable[[int, int], None]]:
+        self._on_progress(name, 0, 1)
+        start = perf_counter()
+        try:
+            yield partial(self._on_progress, name)
+        finally:
+            self.timings_ms[name] = round((perf_counter() - start) * 1000)
+
+
+class Analyser:
+    """A model kept warm on a back end."""
+
+    def __init__(self, model: Model, backend: Backend) -> None:
+        self.model = model
+        self._backend = backend
+        self._anatomy = backend.load(model, "anatomy")
+        self._detector = backend.load(model, "detector")
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self._backend.warnings
+
+    def analyse(self, series: Series, on_progress: Progress | None = None) -> Result:
+        """Whatever is wrong with the series becomes its verdict."""
+        stages = Stages(on_progress)
+        try:
+            with stages.run("read") as report:
+                volume = read_volume(series, report)
+        except NotCandidateError as error:
+            seen = Examination(Verdict.SKIPPED, str(error))
+        except UnreadableSeriesError as error:
+            seen = Examination(Verdict.NOT_ASSESSABLE, str(error), quality=Quality(incomplete=True))
+        else:
+            seen = self.examine(volume, stages)
+        return Result(
+            study_uid=series.study_uid,
+            series_uid=series.series_uid,
+            accession=series.accession,
+            slices=series.slices,
+            verdict=seen.verdict,
+            reason=seen.reason,
+            limitations=seen.limitations,
+            findings=seen.findings,
+            quality=seen.quality,
+            model=self.model.manifest.name,
+            backend=self._backend.name,
+            warnings=self.warnings,
+            timings_ms=stages.timings_ms,
+            finished_at=datetime.now(UTC),
+            phantom=series.phantom,
+        )
+
+    def examine(self, volume: Volume, stages: Stages | None = None) -> Examination:
+        stages = stages or Stages()
+        with stages.run("anatomy"):
+            hu = self._backend.upload(volume.hu)
+            anatomy = find_anatomy(self._anatomy, hu, volume.grid)
+        with stages.run("quality"):
+            length_mm = volume.grid.shape_zyx[0] * volume.grid.spacing_mm[0]
+            flaws, contrast = list(gate.body_part_flaws(anatomy.lung_ml, length_mm)), None
+            if not flaws:
+                contrast = measure_contrast(volume, anatomy)
+                flaws += gate.coverage_flaws(measure_coverage(anatomy, volume.grid))
+                flaws += gate.contrast_flaws(contrast)
+            flaws += gate.thickness_flaws(volume.slice_mm)
+            flaws += (Flaw(Severity.BARS_NOT_DETECTED, defect, incomplete=True) for defect in volume.defects)
+        candidates = []
+        if contrast and gate.worst(flaws) < Severity.BARS_SUSPECTED:
+            with stages.run("detect") as report:
+                candidates = find_emboli(self._detector, hu, volume, anatomy, contrast.lumen_hu, report)
+        emboli = tuple(e for e in candidates if e.finding.score >= self.model.manifest.operating_point)
+        verdict, reason = gate.judge(flaws, found=bool(emboli))
+        return Examination(
+            verdict,
+            reason,
+            limitations=()
+            if verdict == Verdict.SKIPPED
+            else (*(flaw.cause for flaw in flaws), *volume.notes),
+            quality=Quality(
+                artery_hu=contrast.lumen_hu if contrast and contrast.in_trunk else None,
+                incomplete=any(flaw.incomplete for flaw in flaws),
+            ),
+            emboli=emboli,
+            candidates=tuple(candidate.finding for candidate in candidates),
+        )
+
+
+@contextmanager
+def open_analyser(
+    model: str | Path = "default", backend: str = "auto", cache_dir: Path | None = None
+) -> Iterator[Analyser]:
+    """Open and use it on one thread, as a GPU's context belongs to one."""
+    loaded = load_model(model)
+    with open_backend(backend, cache_dir) as opened:
+        yield Analyser(loaded, opened)
