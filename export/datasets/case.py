@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from appliance.errors import ClotwatchError, InputError
 from appliance.imaging.volume import Volume
 
-#: Clot is 30 to 90 HU, and generous outlines take in contrast and lung at their edges. A mask that is mirrored
-#: or upside down lies mostly on lung, bone or open vessels instead.
-CLOT_RANGE_HU = (-50, 200)
-MIN_CLOT_SHARE = 0.4
+#: Clot is 30 to 90 HU, and generous outlines take in contrast and lung at their edges: two FUMPE masks
+#: have about 90% of their voxels in this range. A flipped mask mostly lies on lung, bone or open vessels.
+CLOT_RANGE_HU = (-50, 250)
+MIN_CLOT_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)

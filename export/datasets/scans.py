@@ -1,6 +1,5 @@
 """Reads one scan, and puts its mask on the same grid."""
 
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -64,15 +63,14 @@ def _as_volume(image: Image) -> Volume:
 def _place(mask: Image, grid: Grid) -> NDArray[np.bool_]:
     """The mask on another grid, by nearest neighbours. Only the box around the emboli is resampled."""
     source, placed = mask.voxels > 0, np.zeros(grid.shape_zyx, bool)
-    for box in ndimage.find_objects(source.view(np.uint8)):
-        corners = grid.to_index(mask.grid.to_lps(list(product(*((s.start - 1, s.stop) for s in box)))))
-        low, high = np.ceil([corners.min(axis=0), corners.max(axis=0)]).astype(int).clip(0, grid.shape_zyx)
-        matrix = grid.index_map(mask.grid)
-        matrix[:, 3] = matrix @ (*low, 1)
-        target = placed[tuple(map(slice, low, high))]
-        target[...] = ndimage.affine_transform(
-            source, matrix[:3], output_shape=target.shape, order=0, mode="grid-constant"
-        )
-        if target.sum() * grid.voxel_ml < _MIN_KEPT_SHARE * source[box].sum() * mask.grid.voxel_ml:
-            raise InputError(f"most of {mask.path} lies outside its scan; check the mask's affine")
+    if not source.any():
+        return placed
+    box = ndimage.find_objects(source.view(np.uint8))[0]
+    region = grid.region_around(mask.grid.crop(tuple(slice(axis.start - 1, axis.stop + 1) for axis in box)))
+    target = grid.crop(region)
+    placed[region] = ndimage.affine_transform(
+        source, target.index_map(mask.grid)[:3], output_shape=target.shape_zyx, order=0, mode="grid-constant"
+    )
+    if placed[region].sum() * grid.voxel_ml < _MIN_KEPT_SHARE * source[box].sum() * mask.grid.voxel_ml:
+        raise InputError(f"most of {mask.path} lies outside its scan; check the mask's affine")
     return placed
