@@ -1,0 +1,1 @@
+"""The commands of `clotwatch-model`. Each imports its heavy libraries only when it runs."""

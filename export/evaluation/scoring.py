@@ -1,0 +1,54 @@
+"""Scores one examination against its scan's reference."""
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.pipeline import Examination
+from appliance.results.result import Verdict
+from export.datasets import LabelledScan
+from export.evaluation.matching import Match, match
+
+DECIDED = (Verdict.SUSPECTED, Verdict.NOT_DETECTED)
+
+
+class ScanScore(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    model: str
+    #: Whether the model trained on this case, which makes its score no measure of anything.
+    trained_on: bool
+    verdict: Verdict
+    reason: str | None
+    limitations: tuple[str, ...]
+    artery_hu: int | None
+    #: Whether the detector's output counted here. A scan that was turned away must not thin out the false
+    #: positives of the others.
+    searched: bool
+    clot_ml: float
+    #: None for a scan without emboli.
+    dice: float | None
+    #: By tolerance in mm.
+    matches: dict[int, Match]
+
+
+def score_scan(
+    name: str, scan: LabelledScan, examination: Examination, *, model: str = "", trained_on: bool = False
+) -> ScanScore:
+    grid, clot_voxels = scan.volume.grid, int(np.count_nonzero(scan.clot))
+    return ScanScore(
+        name=name,
+        model=model,
+        trained_on=trained_on,
+        verdict=examination.verdict,
+        reason=examination.reason,
+        limitations=examination.limitations,
+        artery_hu=examination.quality.artery_hu,
+        searched=examination.verdict in DECIDED or bool(examination.candidates),
+        clot_ml=clot_voxels * grid.voxel_ml,
+        dice=_dice(scan.clot, examination.clot_mask(grid)) if clot_voxels else None,
+        matches=match(scan.clot, grid, examination.findings, examination.candidates),
+    )
+
+
+def _dice(first: NDArray[np.bool_], second: NDArray[np.bool_]) -> float:
+    return float(2 * np.count_nonzero(second[first]) / (np.count_nonzero(first) + np.count_nonzero(second)))
