@@ -26,7 +26,11 @@ class Gpu:
             device = driver.Device(0)
             self.description = "{} (sm_{}{})".format(device.name(), *device.compute_capability())
             # CuPy, TensorRT and PyTorch all live in the primary context; any other could not share pointers.
+            # CuPy takes its own hold first, since its kernels and arrays may outlive this object.
+            cupy.cuda.runtime.setDevice(0)
             context = device.retain_primary_context()
+            # Left to its destructor, pycuda would release it with the call that is meant for other contexts.
+            stack.callback(context.detach)
             context.push()
             stack.callback(context.pop)
             self._stream = stack.enter_context(cupy.cuda.Stream(non_blocking=True))
@@ -35,6 +39,8 @@ class Gpu:
                 for _ in range(2)
             ]
             stack.callback(self._staging.clear)
+            # CuPy pools memory by stream, so no later stream could reuse what this one leaves.
+            stack.callback(cupy.get_default_memory_pool().free_all_blocks, self._stream)
             stack.callback(self._stream.synchronize)
             # A broken compiler should show now, while falling back is easy, and not in the middle of a scan.
             for name in KERNELS:

@@ -46,4 +46,4 @@ def _trust(side: int, overlap: int) -> NDArray[np.float64]:
     """Rises smoothly from almost 0 at a tile's border, where the network sees padding, to 1 inside."""
     centres = np.arange(side) + 0.5
     depth = np.minimum(centres, side - centres) / max(overlap, 1)
-    return np.square(np.sin(np.pi / 2 * np.minimum(depth, 1)))
+    return np.asarray(np.sin(np.pi / 2 * np.minimum(depth, 1)) ** 2)

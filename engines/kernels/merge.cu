@@ -10,7 +10,8 @@ __device__ inline size_t offset(Shape shape, int channel, int z, int y, int x) {
 // `weights` holds the weights along z, then y, then x. Tiles are merged one after another on one
 // stream, so no two threads ever write the same voxel and the sum is the same on every run.
 extern "C" __global__ void merge(
-    const __half* __restrict__ values, Shape tile, const float* __restrict__ weights, Shape origin, Shape extent,
+    const __half* __restrict__ values, Shape tile,
+    const float* __restrict__ weights, Shape origin, Shape extent,
     float threshold, float* __restrict__ probability, bool* __restrict__ mask, Shape volume, int channels
 ) {
     const int z = blockIdx.z;

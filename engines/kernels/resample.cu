@@ -22,7 +22,7 @@ __device__ inline Neighbours locate(const float* row, Shape voxel, int length, f
 
 __device__ inline float mix(float a, float b, float fraction) { return a + (b - a) * fraction; }
 
-__device__ inline float sample(const short* hu, Shape source, const Affine& map, Outside outside, Shape voxel) {
+__device__ inline float sample(const short* hu, Shape source, Affine map, Outside outside, Shape voxel) {
     const Neighbours z = locate(map.row[0], voxel, source.z, outside.tolerance);
     const Neighbours y = locate(map.row[1], voxel, source.y, outside.tolerance);
     const Neighbours x = locate(map.row[2], voxel, source.x, outside.tolerance);
@@ -32,12 +32,16 @@ __device__ inline float sample(const short* hu, Shape source, const Affine& map,
         const short* line = hu + (size_t(plane) * source.y + row) * source.x;
         return mix(line[x.below], line[x.above], x.fraction);
     };
-    const auto along_y = [&](int plane) { return mix(along_x(plane, y.below), along_x(plane, y.above), y.fraction); };
+    const auto along_y = [&](int plane) {
+        return mix(along_x(plane, y.below), along_x(plane, y.above), y.fraction);
+    };
     return mix(along_y(z.below), along_y(z.above), z.fraction);
 }
 
 __device__ inline Shape this_voxel() {
-    return {int(blockIdx.z), int(blockIdx.y * blockDim.y + threadIdx.y), int(blockIdx.x * blockDim.x + threadIdx.x)};
+    const int y = blockIdx.y * blockDim.y + threadIdx.y;
+    const int x = blockIdx.x * blockDim.x + threadIdx.x;
+    return {int(blockIdx.z), y, x};
 }
 
 __device__ inline size_t offset(Shape shape, int channel, Shape voxel) {
@@ -45,7 +49,8 @@ __device__ inline size_t offset(Shape shape, int channel, Shape voxel) {
 }
 
 extern "C" __global__ void resample(
-    const short* __restrict__ hu, Shape source, Affine map, Outside outside, float* __restrict__ out, Shape target
+    const short* __restrict__ hu, Shape source, Affine map, Outside outside,
+    float* __restrict__ out, Shape target
 ) {
     const Shape voxel = this_voxel();
     if (voxel.y >= target.y || voxel.x >= target.x) return;
@@ -53,8 +58,8 @@ extern "C" __global__ void resample(
 }
 
 extern "C" __global__ void resample_windows(
-    const short* __restrict__ hu, Shape source, Affine map, Outside outside, __half* __restrict__ out, Shape target,
-    const Window* __restrict__ windows, int channels
+    const short* __restrict__ hu, Shape source, Affine map, Outside outside,
+    __half* __restrict__ out, Shape target, const Window* __restrict__ windows, int channels
 ) {
     const Shape voxel = this_voxel();
     if (voxel.y >= target.y || voxel.x >= target.x) return;

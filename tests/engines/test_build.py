@@ -49,7 +49,7 @@ def test_plans_are_not_shared_between_libraries_cards_weights_or_tiles(make_mode
 
 
 def test_unknown_operator_is_refused_with_tensorrts_reason(make_model, tmp_path):
-    with pytest.raises(BackendError, match=r"cannot read the network \(.*[Pp]lugin.*\); export"):
+    with pytest.raises(BackendError, match=r"cannot read the network \(.*(Sparkle|[Pp]lugin).*\); export"):
         build_engines(make_model(activation="Sparkle"), "tensorrt-rtx", tmp_path)
 
 

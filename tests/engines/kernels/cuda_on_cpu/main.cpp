@@ -38,7 +38,9 @@ template <typename Body> void for_each(Dim3& index, Dim3 size, Body body) {
 template <typename... Parameters> void run(void (*kernel)(Parameters...)) {
     const std::tuple<Parameters...> arguments{next<Parameters>()...};
     assert(std::cin.peek() == EOF && "too many arguments");
-    for_each(blockIdx, gridDim, [&] { for_each(threadIdx, blockDim, [&] { std::apply(kernel, arguments); }); });
+    for_each(blockIdx, gridDim, [&] {
+        for_each(threadIdx, blockDim, [&] { std::apply(kernel, arguments); });
+    });
 }
 
 int main() {
