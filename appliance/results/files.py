@@ -1,0 +1,53 @@
+"""Results on disk: one folder a series, never half written, closed to other users."""
+
+import os
+import secrets
+from pathlib import Path
+
+import msgspec
+
+from appliance.results.result import Result
+
+# The owner writes and its group reads: whatever the umask, patient data is not world-readable.
+FILE_MODE = 0o640
+FOLDER_MODE = 0o750
+
+
+def make_private_folder(folder: Path) -> None:
+    folder.mkdir(mode=FOLDER_MODE, parents=True, exist_ok=True)
+
+
+def open_private(path: str, flags: int) -> int:
+    """An `opener` for `open` that creates a file with `FILE_MODE`."""
+    return os.open(path, flags, FILE_MODE)
+
+
+def save_result(result: Result, folder: Path) -> Result:
+    """Write the result into its series' folder, in place of any earlier one; return it with `files` set."""
+    path = folder.absolute() / "result.json"
+    saved = msgspec.structs.replace(result, files={**result.files, "json": str(path)})
+    make_private_folder(folder)
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(saved)) + b"\n")
+    return saved
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader finds the old file or the new one, also after a power cut."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with open(draft, "xb", opener=open_private) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    _sync_folder(path.parent)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
