@@ -1,0 +1,37 @@
+"""When a series that is arriving may be analysed, and when its verdict may go out.
+
+A folder never says that a transfer has ended; only silence does.
+"""
+
+from typing import Annotated
+
+import msgspec
+
+from appliance.results.result import Result, Verdict
+
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
+
+
+class Timing(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    #: Silence after which a series is analysed. Short, because an early analysis is harmless.
+    quiet_s: Seconds = 0.5
+    #: Silence after which a stack that looks unfinished is taken to be all that will come.
+    stall_s: Seconds = 20.0
+    #: Longest time between two looks at the inbox.
+    rescan_s: Seconds = 1.0
+
+    def __post_init__(self) -> None:
+        if self.stall_s < self.quiet_s:
+            raise ValueError("`stall_s` must be at least `quiet_s`")
+
+    def quiet_before_analysis(self, earlier_runs: int) -> float:
+        """Doubles with each run that came too soon, so a slow sender causes a few reruns, not one a slice."""
+        return min(self.quiet_s * 2.0 ** min(earlier_runs, 32), self.stall_s)
+
+    def quiet_before_verdict(self, result: Result, *, whole: bool) -> float:
+        """`suspected` never waits. The rest do if more may come: a stall looks like a poor scan."""
+        if result.verdict is Verdict.SUSPECTED:
+            return 0.0
+        # The first slices of an angiogram look like some other series, and nobody waits for `skipped`.
+        unfinished = not whole or result.quality.incomplete or result.verdict is Verdict.SKIPPED
+        return self.stall_s if unfinished else 0.0
