@@ -1,0 +1,44 @@
+"""The daemon's settings: a TOML file, overridden by command-line flags."""
+
+from pathlib import Path
+
+import msgspec
+
+from appliance.errors import InputError
+from appliance.intake.timing import Timing
+from appliance.service.state import DEFAULT_STATE
+
+
+class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    inbox: Path
+    state: Path = DEFAULT_STATE
+    model: str = "default"
+    backend: str = "auto"
+    timing: Timing = Timing()
+
+
+def load_config(file: Path | None, **flags: str | Path | None) -> Config:
+    """The settings in `file`, if any, under those flags that were given."""
+    given = {name: str(value) for name, value in flags.items() if value is not None}
+    settings = (_read(file) if file else {}) | given
+    if not file and "inbox" not in settings:
+        raise InputError("There is no folder to watch; give --inbox, or --config with a file that names it.")
+    try:
+        return msgspec.convert(settings, Config, dec_hook=_decode_path)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{file} has a wrong setting ({error}); correct it and start again.") from error
+
+
+def _read(file: Path) -> dict[str, object]:
+    try:
+        return msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, object])
+    except OSError as error:
+        raise InputError(f"{file} cannot be read ({error.strerror}); check the path.") from error
+    except (UnicodeDecodeError, msgspec.DecodeError) as error:
+        raise InputError(f"{file} is not TOML in UTF-8 ({error}); correct it and start again.") from error
+
+
+def _decode_path(_: type, value: object) -> Path:
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise ValueError("Expected the path of a folder")
+    return Path(value).expanduser().absolute()

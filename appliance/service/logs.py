@@ -1,0 +1,34 @@
+"""The daemon's log. Journals travel, so it names a series by its ledger id and never quotes a library."""
+
+import logging
+import os
+import threading
+import traceback
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+
+def start_logging() -> None:
+    """Send our own records to standard error, and no one else's: pydicom's quote the values it dislikes."""
+    handler = logging.StreamHandler()
+    time = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
+    handler.setFormatter(logging.Formatter(f"{time}%(levelname)s %(message)s"))
+    ours = logging.getLogger("appliance")
+    ours.addHandler(handler)
+    ours.setLevel(logging.INFO)
+    logging.getLogger().addHandler(logging.NullHandler())
+    logging.captureWarnings(True)
+    threading.excepthook = _log_thread_error
+
+
+def locate(error: BaseException) -> str:
+    """An error's type and place in the code, without its message, which may hold a path or a UID."""
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    places = [f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames)]
+    return f"{type(error).__name__} at {', from '.join(places)}"
+
+
+def _log_thread_error(hook: threading.ExceptHookArgs) -> None:
+    if hook.exc_value:
+        log.error("A thread ended with %s.", locate(hook.exc_value))

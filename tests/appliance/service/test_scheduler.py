@@ -1,0 +1,283 @@
+"""The daemon's rules, on real files and a real ledger, with the clock and the worker in the test's hands."""
+
+import json
+import shutil
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from appliance.errors import InputError
+from appliance.intake.inbox import Inbox
+from appliance.intake.timing import Timing
+from appliance.service.ledger import open_ledger
+from appliance.service.scheduler import MAX_ATTEMPTS, Scheduler
+from appliance.service.status import read_entries
+from tests.appliance.service.kit import SLICES, analyse, write_tiny
+
+
+class Bench:
+    def __init__(self, root, ledger):
+        self.root, self.inbox, self.ledger = root, root / "inbox", ledger
+        self.inbox.mkdir()
+        self.now = 0.0
+        self.analysed = []
+        self.restart()
+
+    def restart(self):
+        self.in_hand = None
+        self.scheduler = Scheduler(
+            inbox=Inbox(self.inbox),
+            ledger=self.ledger,
+            results=self.root / "results",
+            timing=Timing(),
+            submit=self.submit,
+            clock=lambda: self.now,
+        )
+
+    def submit(self, series):
+        self.analysed.append(series.accession)
+        self.in_hand = series, Future()
+        return self.in_hand[1]
+
+    def finish(self):
+        (series, outcome), self.in_hand = self.in_hand, None
+        try:
+            outcome.set_result(analyse(series))
+        except RuntimeError as error:
+            outcome.set_exception(error)
+
+    def wait(self, seconds, *, working=True):
+        for _ in range(round(seconds * 4)):
+            if working and self.in_hand:
+                self.finish()
+            self.scheduler.step()
+            self.now += 0.25
+
+    def outbox(self, accession="CLEAR", seed=1):
+        return write_tiny(self.root / "outbox", accession, seed)
+
+    def send(self, files):
+        return [Path(shutil.copy(file, self.inbox)) for file in files]
+
+    @property
+    def entries(self):
+        return read_entries(self.root)
+
+    @property
+    def rows(self):
+        return [(entry.state, entry.result and entry.result.verdict) for entry in self.entries]
+
+
+@contextmanager
+def open_bench():
+    with ExitStack() as stack:
+        root = Path(stack.enter_context(TemporaryDirectory()))
+        yield Bench(root, stack.enter_context(open_ledger(root)))
+
+
+@pytest.fixture
+def bench():
+    with open_bench() as bench:
+        yield bench
+
+
+def test_whole_series_gets_its_result_after_a_short_quiet(bench):
+    bench.send(bench.outbox())
+    bench.wait(0.25)
+    assert bench.rows == [("receiving", None)]
+    bench.wait(1)
+    assert bench.rows == [("done", "not_detected")]
+    result = bench.entries[0].result
+    assert json.loads(Path(result.files["json"]).read_text())["files"] == result.files
+
+
+def test_series_are_analysed_one_at_a_time_in_order_of_arrival(bench):
+    for seed, accession in enumerate("CAB"):
+        bench.send(bench.outbox(accession, seed))
+        bench.wait(1, working=False)
+    assert [state for state, _ in bench.rows] == ["running", "queued", "queued"]
+    bench.wait(2)
+    assert bench.analysed == list("CAB")
+
+
+def test_stalled_transfer_waits_twenty_seconds_for_any_verdict_but_suspected(bench):
+    bench.send(bench.outbox()[:5])
+    bench.wait(19.5)
+    assert bench.rows == [("receiving", None)]
+    bench.wait(1)
+    assert bench.rows == [("done", "not_detected")]
+    assert len(bench.analysed) == 1
+
+
+def test_skipped_waits_since_more_slices_could_make_it_an_angiogram(bench):
+    bench.send(bench.outbox("SCOUT"))
+    bench.wait(5)
+    assert bench.rows == [("receiving", None)]
+    bench.wait(16)
+    assert bench.rows == [("done", "skipped")]
+
+
+def test_suspected_goes_out_at_once_and_late_slices_supersede_it(bench):
+    files = bench.outbox("CLOT")
+    bench.send(files[:5])
+    bench.wait(1.25)
+    assert bench.rows == [("done", "suspected")]
+    bench.send(files[5:])
+    bench.wait(2)
+    (entry,) = bench.entries
+    assert (entry.result.slices, entry.revision, entry.supersedes) == (SLICES, 2, "suspected")
+
+
+def test_half_written_file_holds_back_not_detected(bench):
+    files = bench.outbox()
+    bench.send(files)[-1].write_bytes(files[-1].read_bytes()[:-100])
+    bench.wait(10)
+    assert bench.rows == [("receiving", None)]
+    bench.send(files[-1:])
+    bench.wait(2)
+    assert bench.rows == [("done", "not_detected")]
+
+
+@pytest.mark.parametrize(("accession", "verdict"), [("CLEAR", None), ("CLOT", "suspected")])
+def test_only_suspected_survives_a_change_during_its_analysis(bench, accession, verdict):
+    sent = bench.send(bench.outbox(accession))
+    bench.wait(1, working=False)
+    sent[0].rename(bench.inbox / "final-name")
+    bench.wait(0.25)
+    assert bench.rows == [("receiving", verdict)]
+    bench.wait(2)
+    assert (bench.entries[0].state, len(bench.analysed)) == ("done", 2)
+
+
+def test_slow_sender_causes_no_flood_of_reruns(bench):
+    for file in bench.outbox("CLOT"):
+        bench.send([file])
+        bench.wait(1.5)
+    bench.wait(3)
+    assert len(bench.analysed) == 3
+    assert bench.entries[0].result.slices == SLICES
+
+
+def test_renaming_or_clearing_judged_files_changes_nothing(bench):
+    sent = bench.send(bench.outbox())
+    bench.wait(2)
+    before = bench.entries
+    sent[0].rename(bench.inbox / "final-name")
+    for file in sent[1:]:
+        file.unlink()
+        bench.wait(3)
+    assert (bench.entries, len(bench.analysed)) == (before, 1)
+
+
+def test_restart_neither_repeats_nor_loses_work(bench):
+    bench.send(bench.outbox("DONE", 1))
+    bench.wait(2)
+    bench.send(bench.outbox("INTERRUPTED", 2))
+    bench.wait(1, working=False)
+    bench.restart()
+    bench.wait(3)
+    assert bench.analysed == ["DONE", "INTERRUPTED", "INTERRUPTED"]
+    assert [(entry.state, entry.revision) for entry in bench.entries] == [("done", 1)] * 2
+
+
+def test_failing_series_fails_once_and_the_queue_moves_on(bench):
+    bench.send(bench.outbox("BREAKS", 1))
+    bench.wait(0.25)
+    bench.send(bench.outbox("CLEAR", 2))
+    bench.wait(2)
+    bench.restart()
+    bench.wait(2)
+    assert bench.rows == [("failed", None), ("done", "not_detected")]
+    assert "RuntimeError" in bench.entries[0].as_json()["reason"]
+    assert bench.analysed == ["BREAKS", "CLEAR"]
+
+
+def test_series_that_keeps_killing_the_daemon_is_given_up(bench):
+    bench.send(bench.outbox())
+    for _ in range(MAX_ATTEMPTS + 2):
+        bench.wait(1, working=False)
+        bench.restart()
+    assert (bench.rows, len(bench.analysed)) == ([("failed", None)], MAX_ATTEMPTS)
+
+
+def test_share_that_drops_out_fails_what_was_owed_and_recovers_on_its_return(bench):
+    bench.send(bench.outbox("DONE", 1))
+    bench.wait(2)
+    bench.send(bench.outbox("OWED", 2))
+    bench.wait(1, working=False)
+    away = bench.inbox.rename(bench.root / "away")
+    bench.wait(21)
+    assert bench.rows == [("done", "not_detected"), ("failed", None)]
+    assert "left the inbox" in bench.entries[1].failure
+    away.rename(bench.inbox)
+    bench.wait(2)
+    assert [(entry.state, entry.revision) for entry in bench.entries] == [("done", 1)] * 2
+
+
+def test_file_that_turns_out_to_be_another_series_leaves_no_row(bench):
+    (sent,) = bench.send(bench.outbox("FIRST", 1)[:1])
+    bench.wait(0.25)
+    shutil.copy(bench.outbox("SECOND", 2)[0], sent)
+    bench.wait(0.25)
+    assert [entry.accession for entry in bench.entries] == ["SECOND"]
+
+
+def test_another_senders_empty_file_reopens_nothing(bench):
+    bench.send(bench.outbox())
+    bench.wait(2)
+    (bench.inbox / "next-patient.dcm").touch()
+    bench.wait(21)
+    assert [(entry.state, entry.revision) for entry in bench.entries] == [("done", 1)]
+
+
+def test_series_judged_beside_a_broken_file_is_run_again_once_that_is_gone(bench):
+    bench.send(bench.outbox())
+    (bench.inbox / "next-patient.dcm").touch()
+    bench.wait(21)
+    (bench.inbox / "next-patient.dcm").unlink()
+    bench.wait(2)
+    assert [(entry.state, entry.revision) for entry in bench.entries] == [("done", 2)]
+
+
+def test_empty_file_under_a_temporary_name_leaves_no_row(bench):
+    (bench.inbox / "partial.dcm").touch()
+    bench.wait(2)
+    (bench.inbox / "partial.dcm").unlink()
+    bench.send(bench.outbox())
+    bench.wait(21)
+    assert bench.rows == [("done", "not_detected")]
+
+
+def test_result_that_cannot_be_written_is_still_owed(bench):
+    (bench.root / "results").touch()
+    bench.send(bench.outbox())
+    with pytest.raises(InputError, match="cannot be written"):
+        bench.wait(2)
+    (bench.root / "results").unlink()
+    bench.restart()
+    bench.wait(2)
+    assert bench.rows == [("done", "not_detected")]
+
+
+@given(
+    order=st.permutations(range(SLICES)),
+    pauses=st.lists(st.sampled_from([0, 0.5, 1.5, 6]), min_size=SLICES, max_size=SLICES),
+    restarts=st.sets(st.integers(0, SLICES - 1), max_size=2),
+)
+def test_no_order_pause_or_restart_gives_a_premature_or_second_not_detected(order, pauses, restarts):
+    with open_bench() as bench:
+        files = bench.outbox()
+        for index, pause in zip(order, pauses, strict=True):
+            assert all(verdict is None for _, verdict in bench.rows)
+            bench.send([files[index]])
+            bench.wait(pause)
+            if index in restarts:
+                bench.restart()
+        bench.wait(21)
+        (entry,) = bench.entries
+        assert (entry.state, entry.revision, entry.result.slices) == ("done", 1, SLICES)

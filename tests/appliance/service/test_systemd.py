@@ -1,0 +1,52 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from appliance.service.config import Config, load_config
+
+SYSTEMD = Path(__file__).parents[3] / "systemd"
+
+
+def run(program, *arguments):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}, from systemd")
+    return subprocess.run([program, *arguments], capture_output=True, text=True)
+
+
+@pytest.fixture
+def unit(tmp_path):
+    """The unit, with programs that exist here."""
+    path = tmp_path / "clotwatch.service"
+    path.write_text((SYSTEMD / path.name).read_text().replace("/opt/clotwatch/bin/clotwatch", sys.executable))
+    return path
+
+
+def test_unit_verifies(unit):
+    verified = run("systemd-analyze", "verify", unit)
+    assert verified.returncode == 0, verified.stderr
+    assert unit.name not in verified.stderr
+
+
+def test_unit_is_sandboxed(unit):
+    rated = run("systemd-analyze", "security", "--offline=true", "--threshold=30", unit)
+    assert rated.returncode == 0, rated.stdout
+
+
+def test_sysusers_makes_every_group_that_the_unit_names(tmp_path):
+    (tmp_path / "etc").mkdir()
+    made = run("systemd-sysusers", "--dry-run", f"--root={tmp_path}", SYSTEMD / "clotwatch.sysusers")
+    lines = re.findall(
+        r"^(?:Group|SupplementaryGroups)=(.*)", (SYSTEMD / "clotwatch.service").read_text(), re.MULTILINE
+    )
+    assert set(re.findall(r"Creating group '(.+?)'", made.stderr)) == set(" ".join(lines).split())
+
+
+def test_example_config_shows_the_defaults_and_the_inbox_that_tmpfiles_makes(tmp_path):
+    uncommented = tmp_path / "clotwatch.toml"
+    uncommented.write_text(re.sub(r"(?m)^#(?=\w)", "", (SYSTEMD / "clotwatch.toml").read_text()))
+    (inbox,) = re.findall(r"(?m)^d (\S+)", (SYSTEMD / "clotwatch.tmpfiles").read_text())
+    assert load_config(uncommented) == load_config(SYSTEMD / "clotwatch.toml") == Config(inbox=Path(inbox))
