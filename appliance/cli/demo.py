@@ -1,0 +1,19 @@
+"""`clotwatch demo`."""
+
+import logging
+
+from appliance.cli.exits import ExitCode
+from appliance.cli.output import warn
+from appliance.cli.progress import progress_bar
+from appliance.cli.status import show_entries
+from appliance.demo.run import run_demo
+from appliance.pipeline import open_analyser
+
+
+def demo(*, as_json: bool, model: str, backend: str) -> ExitCode:
+    logging.getLogger("appliance").addHandler(logging.NullHandler())  # The rows say all that the log would.
+    with progress_bar("Demo") as on_progress:
+        entries = run_demo(lambda: open_analyser(model, backend), on_progress)
+    warn(dict.fromkeys(warning for entry in entries if entry.result for warning in entry.result.warnings))
+    show_entries(entries, as_json=as_json)
+    return ExitCode.FAILED if any(entry.failure for entry in entries) else ExitCode.OK

@@ -1,0 +1,125 @@
+"""The commands and their options. Each imports its work when it is called, so that `--help` is instant."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from appliance.cli.exits import explain
+from appliance.results.result import NOTICE
+from appliance.service.state import DEFAULT_STATE
+from engines.backend import BACKENDS
+
+app = typer.Typer(
+    help=f"Finds pulmonary emboli in CT angiograms. {NOTICE}",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+MODEL = typer.Option(metavar="NAME_OR_DIR", help="A shipped model's name, or a model folder.")
+BACKEND = typer.Option(metavar="NAME", help=f"One of: {', '.join(BACKENDS)}.")
+STATE = typer.Option(metavar="DIR", help="The daemon's folder for its ledger and results.", readable=False)
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line, one line a series.")]
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except typer.Exit:
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        raise typer.Exit(explain(error)) from error
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"clotwatch {version('clotwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@_explained()
+def demo(
+    json: Json = False, model: Annotated[str, MODEL] = "default", backend: Annotated[str, BACKEND] = "auto"
+) -> None:
+    """Send two generated phantoms through a real hot folder."""
+    from appliance.cli.demo import demo
+
+    raise typer.Exit(demo(as_json=json, model=model, backend=backend))
+
+
+@app.command()
+@_explained()
+def scan(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="DICOM files or folders.", readable=False)
+    ],
+    json: Json = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write each result under this folder.")
+    ] = None,
+    model: Annotated[str, MODEL] = "default",
+    backend: Annotated[str, BACKEND] = "auto",
+) -> None:
+    """Analyse every series under the paths."""
+    from appliance.cli.scan import scan
+
+    raise typer.Exit(scan(paths, as_json=json, out=out, model=model, backend=backend))
+
+
+@app.command()
+@_explained()
+def serve(
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
+    inbox: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to watch.")] = None,
+    state: Annotated[Path | None, STATE] = None,
+    model: Annotated[str | None, MODEL] = None,
+    backend: Annotated[str | None, BACKEND] = None,
+) -> None:
+    """Watch a hot folder and analyse each series that arrives."""
+    from appliance.cli.serve import serve
+    from appliance.service.config import load_config
+
+    serve(load_config(config, inbox=inbox, state=state, model=model, backend=backend))
+
+
+@app.command()
+@_explained()
+def status(state: Annotated[Path, STATE] = DEFAULT_STATE, json: Json = False) -> None:
+    """List the daemon's series, each with its latest result."""
+    from appliance.cli.status import status
+
+    status(state, as_json=json)
+
+
+@app.command()
+@_explained()
+def build(model: Annotated[str, MODEL] = "default", backend: Annotated[str, BACKEND] = "auto") -> None:
+    """Compile the model for this machine, and cache it."""
+    from appliance.cli.build import build
+
+    build(model=model, backend=backend)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A scan's text may not fit the locale.
+    app(prog_name="clotwatch")

@@ -1,0 +1,44 @@
+"""Runs the command as a user does, in a process of its own."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.appliance.service.kit import eventually
+
+ROOT = Path(__file__).parents[3]
+INSTALLED = [Path(sys.executable).with_name("clotwatch")]
+TINY = [sys.executable, "-m", "tests.appliance.cli.tiny"]
+
+
+def run(program, *arguments, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
+    return subprocess.run([*program, *arguments], cwd=ROOT, text=True, timeout=300, **options)
+
+
+def lines(finished):
+    return [json.loads(line) for line in finished.stdout.splitlines()]
+
+
+@contextmanager
+def serving(program, inbox, state):
+    state.mkdir(exist_ok=True)
+    command = [*program, "serve", "--inbox", inbox, "--state", state]
+    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as daemon:
+        try:
+            yield daemon
+        finally:
+            daemon.kill()
+
+
+def finished_rows(daemon, state, count):
+    """The rows of `status --json`, once `count` series have finished."""
+
+    def probe():
+        assert daemon.poll() is None, daemon.stderr.read()
+        rows = lines(run(INSTALLED, "status", "--state", state, "--json", check=True))
+        return sum(row["state"] in ("done", "failed") for row in rows) == count and rows
+
+    return eventually(probe, patience_s=300)
