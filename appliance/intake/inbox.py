@@ -3,28 +3,17 @@
 import hashlib
 import logging
 import os
-import stat
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from appliance.imaging.header import Header, read_header
 from appliance.imaging.series import Series, group_series
+from appliance.intake.listing import Version, list_files
 
 log = logging.getLogger(__name__)
 
 #: The stamp of a series with no half-written file. It is news when the last such file is gone.
 WHOLE = b"whole"
-
-
-class Version(NamedTuple):
-    """Changes whenever a file is written, replaced or given other permissions."""
-
-    size: int
-    modified_ns: int
-    changed_ns: int
 
 
 @dataclass(frozen=True)
@@ -51,6 +40,7 @@ class Inbox:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._listing: dict[str, Version] = {}
         self._versions: dict[Path, Version] = {}
         self._headers: dict[Path, Header] = {}
         self._arrivals: dict[str, Arrival] = {}
@@ -59,26 +49,29 @@ class Inbox:
 
     def rescan(self) -> dict[str, Arrival]:
         """Every series in the folder by its key, in order of arrival."""
-        versions = dict(sorted(self._list(), key=lambda item: item[1].changed_ns))
-        self._unreadable &= versions.keys()
-        stale = {path for path, _ in versions.items() ^ self._versions.items()} | self._unreadable
-        fresh = {path: self._read(path) if path in versions else None for path in stale}
-        if versions != self._versions or any(fresh[path] != self._headers.get(path) for path in stale):
-            known = self._headers | fresh
-            self._versions = versions
-            self._headers = {path: header for path in versions if (header := known.get(path))}
-            self._arrivals = self._group()
+        listing = self._list()
+        if listing != self._listing or self._unreadable:
+            self._listing = listing
+            self._update({Path(name): version for name, version in listing.items()})
         return self._arrivals
 
-    def _list(self) -> list[tuple[Path, Version]]:
-        faults: list[OSError] = []
-        files = list(_regular_files(self._folder, faults))
-        if faults and self._reachable:
-            log.error("The inbox, or a folder in it, cannot be read (%s).", faults[0].strerror)
-        elif not faults and not self._reachable:
+    def _list(self) -> dict[str, Version]:
+        listing, fault = list_files(self._folder)
+        if fault and self._reachable:
+            log.error("The inbox, or a folder in it, cannot be read (%s).", fault.strerror)
+        elif not fault and not self._reachable:
             log.info("The whole inbox can be read again.")
-        self._reachable = not faults
-        return files
+        self._reachable = not fault
+        return listing
+
+    def _update(self, versions: dict[Path, Version]) -> None:
+        self._unreadable &= versions.keys()
+        stale = {path for path, _ in versions.items() - self._versions.items()} | self._unreadable
+        known = self._headers | {path: self._read(path) for path in stale}
+        headers = {path: header for path in versions if (header := known.get(path))}
+        if (versions, headers) != (self._versions, self._headers):
+            self._versions, self._headers = versions, headers
+            self._arrivals = self._group()
 
     def _read(self, path: Path) -> Header | None:
         """A file that cannot be read is tried at every rescan, and never stops the others."""
@@ -101,40 +94,31 @@ class Inbox:
         found.sort(key=lambda series: min(self._versions[path].changed_ns for path in series.files))
         return {series.key: self._arrival(series) for series in found}
 
+    def _without_later_strays(self, series: Series, earlier: Arrival) -> Series:
+        """A file that has not yet named its series joins every one in its folder.
+
+        Unless it came along with files of this series, it is left out: in a shared folder, the next
+        patient's transfer would otherwise hold up this one's result for as long as it lasts.
+        """
+        own = {(header.path, self._versions[header.path]) for header in series.headers if header.key}
+        if not own or not own <= earlier.versions:
+            return series
+        known = set(earlier.series.files)
+        headers = tuple(header for header in series.headers if header.path in known)
+        return replace(series, headers=headers, files=tuple(header.path for header in headers))
+
     def _arrival(self, series: Series) -> Arrival:
+        if earlier := self._arrivals.get(series.key):
+            series = self._without_later_strays(series, earlier)
         versions = frozenset((path, self._versions[path]) for path in series.files)
-        earlier = self._arrivals.get(series.key)
         if earlier and (earlier.versions, earlier.series) == (versions, series):
             return earlier
-        # A file that breaks off before it names its series may be anyone's, so it reopens no one's.
+        # A stray may be anyone's, so it reopens no one's series, not even after a restart.
         own = [header for header in series.headers if header.key] or series.headers
         stamps = {_stamp(header, self._versions[header.path]) for header in own}
         if all(header.whole for header in series.headers):
             stamps.add(WHOLE)
         return Arrival(series, versions, frozenset(stamps))
-
-
-def _regular_files(root: Path, faults: list[OSError]) -> Iterator[tuple[Path, Version]]:
-    """A link could lead out of the folder and a FIFO would block its reader, so neither is followed."""
-    folders = [root]
-    while folders:
-        folder = folders.pop()
-        try:
-            for path, status in _statuses(folder):
-                if stat.S_ISDIR(status.st_mode):
-                    folders.append(path)
-                elif stat.S_ISREG(status.st_mode):
-                    yield path, Version(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        except OSError as error:
-            # A subfolder that has just been renamed is no fault; the next rescan finds it.
-            if folder == root or not isinstance(error, FileNotFoundError):
-                faults.append(error)
-
-
-def _statuses(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    for path in folder.iterdir():
-        with suppress(FileNotFoundError):
-            yield path, path.lstat()
 
 
 def _stamp(header: Header, version: Version) -> bytes:

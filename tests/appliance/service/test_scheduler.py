@@ -231,8 +231,18 @@ def test_another_senders_empty_file_reopens_nothing(bench):
     bench.send(bench.outbox())
     bench.wait(2)
     (bench.inbox / "next-patient.dcm").touch()
+    bench.restart()
     bench.wait(21)
     assert [(entry.state, entry.revision) for entry in bench.entries] == [("done", 1)]
+
+
+def test_next_transfer_into_the_same_folder_holds_up_no_result(bench):
+    bench.send(bench.outbox("CLOT", 1))
+    for file in bench.outbox("NEXT", 2):
+        (bench.inbox / file.name).touch()
+        bench.wait(0.25)
+        bench.send([file])
+    assert bench.rows[0] == ("done", "suspected")
 
 
 def test_series_judged_beside_a_broken_file_is_run_again_once_that_is_gone(bench):
