@@ -117,6 +117,7 @@ def open_ledger(state: Path) -> Iterator[Ledger]:
             connection.execute("SELECT count(*) FROM series").fetchall()
             keeper.execute("SELECT count(*) FROM series").fetchall()
             yield Ledger(connection)
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The main file alone now holds everything.
     except sqlite3.Error as error:
         raise InputError(f"{path} cannot be used ({error}); check the disk, or restore the file.") from error
 
