@@ -1,34 +1,146 @@
 """What grouping and stacking need to know about one file."""
 
-from dataclasses import dataclass
+import re
+import zlib
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import pydicom
-from pydicom.errors import InvalidDicomError
+from pydicom.uid import MediaStorageDirectoryStorage
 
-PHANTOM_MODEL = "Clotwatch phantom"
+from appliance.imaging import identity, kinds
+from appliance.imaging.elements import MAGIC, PREAMBLE_BYTES, Elements, Outline, outline
+from appliance.imaging.slices import MAX_TILT_DEGREES, PixelData, Slice, frames_of, place
+
+PHANTOM_MODEL = f"{kinds.MANUFACTURER} phantom"
+#: The start of a file, which is enough to tell what it is and whether it was replaced.
+HEAD_BYTES = 8192
+
+_DICOM_SUFFIXES = {".dcm", ".dicom", ".dic", ".ima"}
+#: Without a preamble, a file opens with an early element of group 2 or group 8.
+_BARE_DATASET = re.compile(rb"[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|.\0\0\0)", re.DOTALL)
+#: Text, JPEG, PNG, zip, and the resource forks that macOS leaves beside each file.
+_FOREIGN = re.compile(rb"[\t\n\r -~]+\Z|\xff\xd8\xff|\x89PNG|PK\x03\x04|\0\x05\x16\x07")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Header:
     path: Path
-    whole: bool
-    study_uid: str
-    series_uid: str
-    frame_of_reference: str
-    accession: str
-    phantom: bool
+    #: False for a file that is cut short, which may only mean that it is still being written.
+    whole: bool = False
+    #: The key of the file's series; None if the file breaks off before it has said enough.
+    key: str | None = None
+    family: str | None = None
+    study_uid: str = ""
+    series_uid: str = ""
+    instance_uid: str = ""
+    accession: str = ""
+    phantom: bool = False
+    #: What the file is, if it holds nothing that could be a slice of an angiogram.
+    refusal: str | None = None
+    slices: tuple[Slice, ...] = ()
+    #: How many of its images do not say where they lie.
+    unplaced: int = 0
+    mentions_tracking: bool = False
 
 
 def read_header(path: Path) -> Header | None:
-    if not path.is_file():
-        return None
+    """Describe a file; None if it is plainly no DICOM object, or is gone. Damage never raises."""
     try:
-        ds = pydicom.dcmread(path, stop_before_pixels=True)
-    except InvalidDicomError:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+            if not _is_dicom(head):
+                return Header(path) if _was_dicom(head, path) else None
+            found = outline(file)
+    except FileNotFoundError:
         return None
-    keywords = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "AccessionNumber")
-    study, series, frame, accession = (str(ds.get(keyword, "")) for keyword in keywords)
-    return Header(
-        path, True, study, series, frame, accession, ds.get("ManufacturerModelName") == PHANTOM_MODEL
+    except OSError:
+        return Header(path) if _was_dicom(b"", path) else None
+    if kinds.sop_class(found.elements) == MediaStorageDirectoryStorage:
+        return None
+    return _describe(path, found, fingerprint(head))
+
+
+def fingerprint(content: bytes) -> int:
+    return zlib.crc32(content[:HEAD_BYTES])
+
+
+def _is_dicom(head: bytes) -> bool:
+    return head.startswith(MAGIC, PREAMBLE_BYTES) or bool(_BARE_DATASET.match(head))
+
+
+def _was_dicom(head: bytes, path: Path) -> bool:
+    """Whether a file without DICOM's signature may be a slice that has lost it."""
+    if path.suffix.lower() in _DICOM_SUFFIXES:
+        return not _FOREIGN.match(head)
+    # Slices are numbered; the empty files that mark or lock a folder are not.
+    numbered = bool(re.search(r"\d", path.name)) and not path.suffix[1:].isalpha()
+    return numbered and MAGIC.startswith(head.lstrip(b"\0"))
+
+
+def _describe(path: Path, found: Outline, checksum: int) -> Header:
+    file = found.elements
+    header = Header(
+        path,
+        study_uid=file.code("StudyInstanceUID"),
+        series_uid=file.code("SeriesInstanceUID"),
+        instance_uid=file.code("SOPInstanceUID") or file.code("MediaStorageSOPInstanceUID"),
+        accession=file.text("AccessionNumber"),
+        phantom=file.code("ManufacturerModelName") == PHANTOM_MODEL,
+        refusal=kinds.object_refusal(file),
+        mentions_tracking=kinds.mentions_tracking(file),
+    )
+    if header.refusal and (found.whole or found.pixel_offset):
+        return _identified(header, found, file)
+    if found.pixel_offset:
+        # Functional groups are parsed only now, and may be malformed in any way.
+        with suppress(Exception):
+            return _with_slices(header, found, _pixel_data(path, found, found.pixel_offset, checksum))
+    return header
+
+
+def _identified(header: Header, found: Outline, image: Elements) -> Header:
+    file = found.elements
+    return replace(
+        header, whole=found.whole, key=identity.series_key(file, image), family=identity.family(file)
+    )
+
+
+def _with_slices(header: Header, found: Outline, pixels: PixelData) -> Header:
+    images = list(frames_of(found.elements))
+    slices, refusals = [], []
+    for frame, image in enumerate(images):
+        placed = place(image, pixels, frame)
+        if refusal := kinds.image_refusal(image):
+            refusals.append(refusal)
+        elif placed and placed.plane.tilt_degrees > MAX_TILT_DEGREES:
+            refusals.append("a coronal or sagittal reformat")
+        elif placed:
+            slices.append(placed)
+    unplaced = max(len(images), pixels.frames) - len(slices) - len(refusals)
+    return replace(
+        _identified(header, found, images[0]),
+        refusal=refusals[0] if len(refusals) == len(images) else None,
+        slices=tuple(slices),
+        unplaced=unplaced,
+    )
+
+
+def _pixel_data(path: Path, found: Outline, offset: int, checksum: int) -> PixelData:
+    file = found.elements
+    padding = (file.word("PixelPaddingValue"), file.word("PixelPaddingRangeLimit"))
+    return PixelData(
+        path,
+        checksum,
+        found.whole,
+        found.syntax,
+        offset,
+        found.pixel_length,
+        frames=int(file.number("NumberOfFrames") or 1),
+        bits_allocated=(file.word("BitsAllocated") or 0) * (file.word("SamplesPerPixel") or 1),
+        bits_stored=min(file.word("BitsStored") or 16, 16),
+        signed=file.word("PixelRepresentation") == 1,
+        padding=tuple(value for value in padding if value is not None),
     )

@@ -1,43 +1,110 @@
 """Sorts files into series."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
-from hashlib import sha256
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NoReturn
 
 from appliance.errors import InputError
 from appliance.imaging.header import Header, read_header
+from appliance.imaging.identity import digest, is_unique
 
 
 @dataclass(frozen=True)
 class Series:
+    #: Hex digits that name the series, however much of it has arrived and wherever it lies.
     key: str
     study_uid: str
     series_uid: str
     accession: str
+    #: The number of distinct slice positions or, if there is none, of files.
     slices: int
+    #: Whole slices come first, so the first file is the one to take patient and study from.
     files: tuple[Path, ...]
     phantom: bool
-
-
-def group_series(headers: Iterable[Header]) -> list[Series]:
-    groups = defaultdict(list)
-    for h in headers:
-        groups[
-            sha256(repr((h.study_uid, h.series_uid, h.frame_of_reference)).encode()).hexdigest()[:32]
-        ].append(h)
-    return [
-        Series(
-            k, g[0].study_uid, g[0].series_uid, g[0].accession, len(g), tuple(h.path for h in g), g[0].phantom
-        )
-        for k, g in groups.items()
-    ]
+    headers: tuple[Header, ...] = field(default=(), repr=False)
 
 
 def find_series(paths: Iterable[Path]) -> list[Series]:
-    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
-    found = group_series(filter(None, map(read_header, files)))
-    if not found:
-        raise InputError("no DICOM files were found; give a folder that holds a CT series")
-    return found
+    """Every series in the given files and folders."""
+    paths = list(paths)
+    files = list(dict.fromkeys(file for path in paths for file in _walk(path)))
+    if found := group_series(filter(None, map(read_header, files))):
+        return found
+    if archive := next(filter(_is_zip, files), None):
+        raise _zip_error(archive)
+    raise InputError(f"no DICOM files were found in {', '.join(map(str, paths))}; give a CT series' folder")
+
+
+def group_series(headers: Iterable[Header]) -> list[Series]:
+    """Sort headers into series. A damaged file joins every series that it may belong to."""
+    stacks: dict[str, list[Header]] = defaultdict(list)
+    strays: list[Header] = []
+    for header in sorted(headers, key=lambda header: str(header.path)):
+        if header.key and (header.slices or (not header.refusal and header.unplaced)):
+            stacks[header.key].append(header)
+        else:
+            strays.append(header)
+    groups = defaultdict(list, {key: list(stack) for key, stack in stacks.items()})
+    folders = {key: {header.path.parent for header in stack} for key, stack in stacks.items() if strays}
+    for stray in strays:
+        homes = [key for key, stack in stacks.items() if _may_belong(stray, stack[0], folders[key])]
+        for key in homes or [stray.key or _orphan_key(stray)]:
+            groups[key].append(stray)
+    return [_series(key, group) for key, group in groups.items()]
+
+
+def _may_belong(stray: Header, member: Header, folders: set[Path]) -> bool:
+    if stray.family not in (None, member.family) or stray.series_uid not in ("", member.series_uid):
+        return False
+    return is_unique(stray.series_uid) or stray.path.parent in folders
+
+
+def _orphan_key(stray: Header) -> str:
+    return digest(stray.series_uid if is_unique(stray.series_uid) else str(stray.path.parent.absolute()))
+
+
+def _series(key: str, group: list[Header]) -> Series:
+    headers = sorted(group, key=lambda header: (not header.slices, not header.whole))
+    first = headers[0]
+    positions = {tuple(round(mm, 2) for mm in s.position_lps) for header in headers for s in header.slices}
+    return Series(
+        key,
+        first.study_uid,
+        first.series_uid,
+        first.accession,
+        slices=len(positions) or len(headers),
+        files=tuple(header.path for header in headers),
+        phantom=first.phantom,
+        headers=tuple(headers),
+    )
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    try:
+        path.stat()
+        if path.is_file():
+            path.open("rb").close()
+    except OSError as error:
+        _refuse(error)
+    if _is_zip(path):
+        raise _zip_error(path)
+    if not path.is_dir():
+        yield path.absolute()
+    for folder, _, names in os.walk(path.absolute(), onerror=_refuse) if path.is_dir() else ():
+        yield from (Path(folder, name) for name in names)
+
+
+def _refuse(error: OSError) -> NoReturn:
+    cause = "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
+    raise InputError(f"{error.filename} {cause}; check the path and its permissions") from error
+
+
+def _is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
+def _zip_error(path: Path) -> InputError:
+    return InputError(f"{path} is a zip archive, which is not unpacked; unzip it and give the folder")

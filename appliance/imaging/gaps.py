@@ -1,0 +1,58 @@
+"""Finds, fills and names the slices of a volume that were not seen."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from appliance.imaging.pixels import Hounsfield, SliceError
+
+#: How far a slice may lie from its neighbours' median, on average, beyond three times what is usual for its
+#: series. In 14 real series of 0.8 to 5 mm no slice passed 5 HU; a slice that is half zeros passes 100.
+MAX_DEPARTURE_HU = 50
+MAX_NAMED_RUNS = 4
+
+
+def find_garbled(hu: Hounsfield, seen: list[int]) -> list[int]:
+    """The slices that look nothing like those around them.
+
+    Raw pixels and most JPEG streams carry no checksum, so a block of zeros in a file decodes without error.
+    """
+    if len(seen) < 5:
+        return []
+    stride = max(min(hu.shape[1:]) // 32, 1)
+    samples = hu[:, ::stride, ::stride][seen]
+    windows = sliding_window_view(np.pad(samples, [(2, 2), (0, 0), (0, 0)], "reflect"), 5, axis=0)
+    departures = np.abs(samples - np.sort(windows)[..., 2]).mean(axis=(1, 2))
+    limit = MAX_DEPARTURE_HU + 3 * np.median(departures)
+    return [z for z, departure in zip(seen, departures, strict=True) if departure > limit]
+
+
+def fill(hu: Hounsfield, lost: Collection[int]) -> None:
+    """Repeat the nearest slice into each lost one. A blend of artery and lung would be as grey as clot."""
+    seen = np.setdiff1d(np.arange(len(hu)), list(lost))
+    for z in lost:
+        hu[z] = hu[seen[np.abs(seen - z).argmin()]]
+
+
+def describe(lost: Mapping[int, SliceError], step_mm: float) -> list[str]:
+    """One sentence for each cause, with slices counted from 1 at the foot end."""
+    causes = defaultdict(list)
+    for z, error in sorted(lost.items()):
+        causes[error.state, error.remedy].append(z + 1)
+    return [
+        f"{_name(numbers)} {state} ({len(numbers) * step_mm:.4g} mm); {remedy}"
+        for (state, remedy), numbers in causes.items()
+    ]
+
+
+def _name(numbers: list[int]) -> str:
+    if len(numbers) == 1:
+        return f"slice {numbers[0]} is"
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    if len(runs) > MAX_NAMED_RUNS:
+        return f"{len(numbers)} slices from {numbers[0]} to {numbers[-1]} are"
+    return (
+        f"slices {', '.join(f'{run[0]} to {run[-1]}' if len(run) > 1 else str(run[0]) for run in runs)} are"
+    )

@@ -1,0 +1,60 @@
+"""Which series, of which patient, a file belongs to."""
+
+import re
+from hashlib import sha256
+
+from appliance.imaging.elements import Elements
+from appliance.imaging.slices import plane_of
+
+_SERIES = ("StudyInstanceUID", "SeriesInstanceUID", "PatientID")
+_PATIENT_AND_SPACE = ("PatientName", "PatientBirthDate", "FrameOfReferenceUID")
+#: What is constant along a series, survives most anonymisers, and often differs between series.
+_CIRCUMSTANCES = (
+    "AccessionNumber",
+    "ConvolutionKernel",
+    "ManufacturerModelName",
+    "PatientAge",
+    "PatientSex",
+    "SeriesDescription",
+    "SeriesTime",
+    "StudyDate",
+    "StudyID",
+    "StudyTime",
+)
+
+
+def is_unique(uid: str) -> bool:
+    """Whether a UID can name one thing, unlike the `0` or `1.2.3` that anonymisers leave."""
+    return len(re.findall(r"[1-9a-fA-F]", uid)) > 5
+
+
+def family(file: Elements) -> str:
+    """What a series' slices share even with a localizer or a dose screen that is filed among them."""
+    number = b"" if is_unique(file.code("SeriesInstanceUID")) else file.raw("SeriesNumber")
+    return digest(_values(file, _SERIES), number.strip())
+
+
+def series_key(file: Elements, image: Elements) -> str:
+    """A name for the series that any one of its files gives. `image` is the file's first frame."""
+    parts: list[object] = [family(file), _values(file, _PATIENT_AND_SPACE)]
+    if not is_unique(file.code("SeriesInstanceUID")):
+        parts += [_values(file, _CIRCUMSTANCES), _geometry(image)]
+    return digest(*parts)
+
+
+def digest(*parts: object) -> str:
+    return sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def _geometry(image: Elements) -> list[int]:
+    plane = plane_of(image)
+    if plane is None:
+        return []
+    lengths = [*plane.shape_yx, *plane.spacing_yx_mm, *plane.cosines, image.number("SliceThickness") or 0]
+    # Only an untilted stack keeps its corner over one spot.
+    corner = image.numbers("ImagePositionPatient")[:2] if plane.tilt_degrees == 0 else ()
+    return [round(value * 1000) for value in lengths] + [round(mm * 10) for mm in corner]
+
+
+def _values(file: Elements, keywords: tuple[str, ...]) -> list[bytes]:
+    return [file.raw(keyword).strip(b" \0") for keyword in keywords]

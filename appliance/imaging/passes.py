@@ -1,0 +1,77 @@
+"""Chooses one pass where a series goes over the same anatomy more than once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from appliance.imaging.pixels import Decoder, SliceError
+from appliance.imaging.slices import Slice
+from appliance.imaging.stack import SAME_POSITION_MM, by_position, heights_mm, number_slices
+
+#: Up to this many repeated positions are stray copies, not another pass.
+FEW_REPEATS = 5
+#: A pass must be about as long as the longest to compete with it.
+MIN_RELATIVE_LENGTH = 0.8
+#: Opacified blood, as opposed to soft tissue and dense bone.
+CONTRAST_HU = (200, 700)
+SAMPLED_SLICES = 7
+
+
+def choose_pass(slices: Sequence[Slice], decoder: Decoder) -> tuple[Sequence[Slice], tuple[str, ...]]:
+    """The slices to stack and, if there was a choice, a note that says which they are."""
+    passes = _split(slices)
+    if len(passes) == 1:
+        return slices, ()
+    lengths = [np.ptp(heights_mm(images, slices[0].plane)) for images in passes]
+    full = [p for p, mm in zip(passes, lengths, strict=True) if mm >= MIN_RELATIVE_LENGTH * max(lengths)]
+    # An unenhanced or a delayed pass may come first or last, so only the pixels can tell.
+    chosen = max(full, key=lambda images: _enhancement(images, decoder))
+    first, last = chosen[0].acquisition, chosen[-1].acquisition
+    used = f"acquisition {first} was" if first == last else f"acquisitions {first} to {last} were"
+    return chosen, (f"the series holds {len(passes)} passes over the same positions; {used} used",)
+
+
+def _split(slices: Sequence[Slice]) -> list[list[Slice]]:
+    """Chain acquisitions that continue one another; one that covers old ground starts another pass."""
+    acquisitions = defaultdict(list)
+    for image in slices:
+        acquisitions[image.acquisition].append(image)
+    if len(acquisitions) == 1 or _is_one_stack(slices):
+        return [list(slices)]
+    passes: list[list[Slice]] = []
+    for _, images in sorted(acquisitions.items()):
+        if passes and not _overlap(passes[-1], images):
+            passes[-1] += images
+        else:
+            passes.append(images)
+    return passes
+
+
+def _is_one_stack(slices: Sequence[Slice]) -> bool:
+    places = by_position(slices)
+    repeats = sum(len({image.acquisition for image in place}) > 1 for place in places)
+    if len(places) < 2 or repeats > min(FEW_REPEATS, len(places) // 2):
+        return False
+    indices, even = number_slices(heights_mm([place[0] for place in places], slices[0].plane))
+    # Two passes that are offset by a third of a step also fit a grid, but leave a third of it empty.
+    return even and len(indices) > 0.9 * indices[-1]
+
+
+def _overlap(earlier: Sequence[Slice], later: Sequence[Slice]) -> bool:
+    """Whether most of either lies within the other's range."""
+    a, b = (heights_mm(images, earlier[0].plane) for images in (earlier, later))
+    low, high = max(a.min(), b.min()) - SAME_POSITION_MM, min(a.max(), b.max()) + SAME_POSITION_MM
+    return any(np.mean((low <= heights) & (heights <= high)) > 0.5 for heights in (a, b))
+
+
+def _enhancement(images: Sequence[Slice], decoder: Decoder) -> float:
+    """The share of pixels that are as bright as contrast. Bone adds the same to every pass."""
+    places, (low, high) = by_position(images), CONTRAST_HU
+    shares = []
+    for index in np.linspace(0, len(places) - 1, SAMPLED_SLICES + 2)[1:-1].astype(int):
+        with suppress(SliceError):
+            hu = decoder.decode(places[index][0])
+            shares.append(np.mean((low <= hu) & (hu <= high)))
+    return float(np.mean(shares)) if shares else -1.0

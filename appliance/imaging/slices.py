@@ -1,0 +1,130 @@
+"""Where each slice of a file lies in the patient, and how its pixels are stored."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from appliance.imaging.elements import Elements
+from appliance.imaging.grid import Floats
+
+#: Gantries tilt by up to 30 degrees; a plane past this angle is coronal or sagittal.
+MAX_TILT_DEGREES = 40
+#: Direction cosines and pixel spacings that differ by less are the same number, rounded differently.
+ROUNDING = 2e-3
+
+_FUNCTIONAL_GROUPS = (
+    "UnassignedSharedConvertedAttributesSequence",
+    "UnassignedPerFrameConvertedAttributesSequence",
+    "CTImageFrameTypeSequence",
+    "FrameContentSequence",
+    "PixelMeasuresSequence",
+    "PixelValueTransformationSequence",
+    "PlaneOrientationSequence",
+    "PlanePositionSequence",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class PixelData:
+    """A file's pixel data: where it is and how it is encoded."""
+
+    path: Path
+    #: A checksum of the file's start, which shows if another file has taken its place since.
+    fingerprint: int
+    whole: bool
+    syntax: str
+    offset: int
+    length: int | None
+    frames: int
+    bits_allocated: int
+    bits_stored: int
+    signed: bool
+    #: The stored values that bound the padding, as 16-bit patterns; empty if none is declared.
+    padding: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Plane:
+    """What the slices of one stack have in common."""
+
+    shape_yx: tuple[int, int]
+    spacing_yx_mm: tuple[float, ...]
+    #: Image Orientation (Patient): the direction of x, then of y.
+    cosines: tuple[float, ...]
+
+    @property
+    def axes_yx(self) -> Floats:
+        """One step along y and one along x, as the columns of a matrix in patient space."""
+        return np.asarray(np.reshape(self.cosines, (2, 3))[::-1].T * self.spacing_yx_mm)
+
+    @property
+    def normal(self) -> Floats:
+        """The unit normal on the side of the head."""
+        normal = np.cross(self.cosines[:3], self.cosines[3:])
+        return np.asarray(normal / math.copysign(np.linalg.norm(normal), normal[2]))
+
+    @property
+    def tilt_degrees(self) -> float:
+        xl, xp, _, yl, yp, _ = self.cosines
+        return math.degrees(math.acos(min(abs(xl * yp - xp * yl), 1)))
+
+    def matches(self, other: "Plane") -> bool:
+        pairs = zip(self.spacing_yx_mm + self.cosines, other.spacing_yx_mm + other.cosines, strict=True)
+        return self.shape_yx == other.shape_yx and all(abs(a - b) < ROUNDING for a, b in pairs)
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    pixels: PixelData
+    frame: int
+    plane: Plane
+    position_lps: tuple[float, ...]
+    thickness_mm: float | None
+    acquisition: int
+    #: Slope and intercept, if the file states them.
+    rescale: tuple[float, float] | None
+
+
+def frames_of(file: Elements) -> Iterator[Elements]:
+    """The attributes that hold for each frame, so that a frame reads like a single-slice file."""
+    shared = _with_groups(file, next(file.sequence("SharedFunctionalGroupsSequence"), Elements()))
+    for groups in list(file.sequence("PerFrameFunctionalGroupsSequence")) or [Elements()]:
+        yield _with_groups(shared, groups)
+
+
+def place(image: Elements, pixels: PixelData, frame: int) -> Slice | None:
+    """The image as a slice, unless its header fails to say where it lies."""
+    position, plane = image.numbers("ImagePositionPatient"), plane_of(image)
+    if len(position) != 3 or plane is None:
+        return None
+    slope, intercept = image.number("RescaleSlope"), image.number("RescaleIntercept")
+    acquisition = image.word("FrameAcquisitionNumber") or image.number("AcquisitionNumber") or 0
+    rescale = (slope, intercept) if slope and intercept is not None else None
+    return Slice(pixels, frame, plane, position, image.number("SliceThickness"), int(acquisition), rescale)
+
+
+def plane_of(image: Elements) -> Plane | None:
+    rows, columns = image.word("Rows"), image.word("Columns")
+    spacing, cosines = image.numbers("PixelSpacing"), image.numbers("ImageOrientationPatient")
+    if rows and columns and len(spacing) == 2 and len(cosines) == 6 and _is_orthonormal(cosines):
+        return Plane((rows, columns), spacing, cosines)
+    return None
+
+
+def _is_orthonormal(cosines: tuple[float, ...]) -> bool:
+    x, y = cosines[:3], cosines[3:]
+    errors = (math.hypot(*x) - 1, math.hypot(*y) - 1, sum(a * b for a, b in zip(x, y, strict=True)))
+    return all(abs(error) < 10 * ROUNDING for error in errors)
+
+
+def _with_groups(base: Elements, groups: Elements) -> Elements:
+    if not groups:
+        return base
+    merged = Elements(base)
+    for keyword in _FUNCTIONAL_GROUPS:
+        for item in groups.sequence(keyword):
+            merged.update(item)
+    return merged
