@@ -4,14 +4,13 @@ pydicom finds the elements, but their values stay bytes until asked for. That is
 a `Dataset`, survives a file that ends anywhere, and never validates, so a bad name cannot reach a log.
 """
 
-import math
 import os
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from pydicom.charset import convert_encodings, decode_bytes
 from pydicom.datadict import keyword_dict
@@ -27,6 +26,8 @@ MAGIC = b"DICM"
 MAX_INFLATED_BYTES = 1 << 30
 
 _PIXEL_DATA = keyword_dict["PixelData"]
+#: No attribute is this large, and arithmetic on anything smaller cannot overflow.
+_ABSURD = 1e12
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 _SEQUENCE_DELIMITER = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
@@ -62,7 +63,7 @@ class Elements(dict[int, RawDataElement | DataElement]):
             values = tuple(map(float, self.raw(keyword).strip(b" \0").replace(b",", b".").split(b"\\")))
         except ValueError:
             return ()
-        return values if all(map(math.isfinite, values)) else ()
+        return values if all(abs(value) < _ABSURD for value in values) else ()
 
     def number(self, keyword: str) -> float | None:
         return next(iter(self.numbers(keyword)), None)
@@ -78,10 +79,9 @@ class Elements(dict[int, RawDataElement | DataElement]):
         element = self.get(keyword_dict[keyword])
         if element is None or not element.value:
             return
+        items: Any = element.value
         if isinstance(element, RawDataElement):
-            items = convert_SQ(element.value, element.is_implicit_VR, element.is_little_endian)
-        else:
-            items = element.value
+            items = convert_SQ(items, element.is_implicit_VR, element.is_little_endian)
         for item in items:
             yield Elements((int(tag), child) for tag, child in item.items())
 

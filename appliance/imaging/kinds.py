@@ -13,6 +13,7 @@ MANUFACTURER = "Clotwatch"
 #: Thinner slices are no slab, even if their description mentions the MIPs that are made from them.
 MIN_SLAB_MM = 4.0
 
+_SCREEN_CAPTURE = "a dose report or another screen capture"
 _CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}
 _LOCALIZER = {"LOCALIZER", "SCOUT", "TOPOGRAM", "SURVIEW"}
 _SCREEN = {"SCREEN", "DOSE", "PROT"}
@@ -40,7 +41,7 @@ def object_refusal(file: Elements) -> str | None:
     if modality not in ("CT", ""):
         return f"another modality ({modality[:16]})"
     # Converters file true slices under other classes; a picture of a screen has no place in the patient.
-    return None if file.raw("ImagePositionPatient") else "a dose report or another screen capture"
+    return None if file.raw("ImagePositionPatient") else _SCREEN_CAPTURE
 
 
 def image_refusal(image: Elements) -> str | None:
@@ -53,8 +54,8 @@ def image_refusal(image: Elements) -> str | None:
         terms |= words & (_PROJECTION | _MATERIAL)
     if terms & _LOCALIZER:
         return "a localizer"
-    if terms & _SCREEN:
-        return "a dose report or another screen capture"
+    if terms & _SCREEN or ("SECONDARY" in terms and not image.raw("ImagePositionPatient")):
+        return _SCREEN_CAPTURE
     if terms & _PROJECTION or ("MIP" in words and (image.number("SliceThickness") or 0) >= MIN_SLAB_MM):
         return "a MIP or another projection"
     if (terms | words) & _NO_CONTRAST or "VIRTUAL NON" in description:

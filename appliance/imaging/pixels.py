@@ -77,14 +77,16 @@ def _stored(content: bytes, image: Slice) -> Stored:
     try:
         stored = _decompressed(content, image) if pixels.length is None else _native(content, image)
         return stored.reshape(image.plane.shape_yx)
-    except (ValueError, RuntimeError, struct.error) as error:
+    except (ValueError, IndexError, RuntimeError, struct.error) as error:
         raise SliceError("undecodable" if pixels.whole else "truncated") from error
 
 
 def _native(content: bytes, image: Slice) -> Stored:
     pixels, (rows, columns) = image.pixels, image.plane.shape_yx
     size = 2 * rows * columns
-    if pixels.length != size * pixels.frames or image.frame >= pixels.frames:
+    spare = (pixels.length or 0) - size * pixels.frames
+    # A few spare bytes are a writer's padding; a row or more means that the matrix is misstated.
+    if not 0 <= spare < 2 * columns or image.frame >= pixels.frames:
         raise ValueError("the pixel data does not fit the stated matrix")
     dtype = ">u2" if pixels.syntax == uid.ExplicitVRBigEndian else "<u2"
     return np.frombuffer(content, dtype, rows * columns, pixels.offset + size * image.frame)

@@ -99,7 +99,7 @@ def _check_plane(plane: Plane, length_mm: float) -> None:
         cause = f"the matrix of {rows} x {columns} is past the limit of {MAX_MATRIX} x {MAX_MATRIX}"
     elif not all(finest <= mm <= coarsest for mm in plane.spacing_yx_mm):
         cause = f"the pixel spacing is outside the limits of {finest:g} to {coarsest:g} mm"
-    elif not length_mm <= MAX_LENGTH_MM:
+    elif length_mm > MAX_LENGTH_MM:
         cause = f"the slice positions span {length_mm:.6g} mm, past the limit of {MAX_LENGTH_MM} mm"
     else:
         return
@@ -123,7 +123,7 @@ def _grid(leaders: Sequence[Slice], plane: Plane, depth: int) -> Grid:
 def _check_alignment(leaders: Sequence[Slice], grid: Grid) -> None:
     corners_yx = grid.to_index([image.position_lps for image in leaders])[:, 1:]
     sideways_mm = np.linalg.norm(corners_yx * grid.spacing_mm[1:], axis=1).max()
-    if not sideways_mm <= MAX_SIDEWAYS_MM or not grid.spacing_mm[0] <= MAX_LENGTH_MM:
+    if sideways_mm > MAX_SIDEWAYS_MM or grid.spacing_mm[0] > MAX_LENGTH_MM:
         raise UnreadableSeriesError(f"the slices do not line up along one axis; {_ORIGINALS}")
 
 

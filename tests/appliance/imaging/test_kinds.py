@@ -1,0 +1,65 @@
+"""What is no angiogram is skipped, and what may be one is not."""
+
+import pytest
+from pydicom import uid
+
+from appliance.errors import NotCandidateError
+from tests.appliance.imaging.scans import assert_same, body, copy, edit, read, write
+
+UNPLACED = {"ImagePositionPatient": None, "ImageOrientationPatient": None, "FrameOfReferenceUID": None}
+SCANNER = {"Manufacturer": "Acme"}
+OTHERS = [
+    ("localizer", {"ImageType": r"ORIGINAL\PRIMARY\LOCALIZER"}),
+    ("dose report", {"SOPClassUID": uid.SecondaryCaptureImageStorage, **UNPLACED, **SCANNER}),
+    ("dose report", {"ImageType": r"DERIVED\SECONDARY", **UNPLACED}),
+    ("dose report", {"SOPClassUID": uid.XRayRadiationDoseSRStorage, "PixelData": None, **SCANNER}),
+    ("reformat", {"ImageOrientationPatient": [1, 0, 0, 0, 0, -1]}),
+    ("reformat", {"ImageType": r"DERIVED\SECONDARY\REFORMATTED\AVERAGE"}),
+    ("MIP", {"ImageType": r"DERIVED\PRIMARY\AXIAL\CT_SOM5 MIP"}),
+    ("MIP", {"SeriesDescription": "AX_MIP 10/2", "SliceThickness": 10}),
+    ("iodine map", {"ImageType": r"ORIGINAL\PRIMARY\AXIAL\MAT_SPECIFIC"}),
+    ("iodine map", {"SeriesDescription": "Iodine (Water)"}),
+    ("iodine map", {"RescaleType": "MGML"}),
+    ("virtual non-contrast", {"SeriesDescription": "DE VNC 1.0"}),
+    (r"another modality \(MR\)", {"SOPClassUID": uid.MRImageStorage, "Modality": "MR", **SCANNER}),
+    ("own output", {"SOPClassUID": uid.SegmentationStorage, "Modality": "SEG"}),
+    ("own output", {"SOPClassUID": uid.SecondaryCaptureImageStorage}),
+]
+
+
+@pytest.mark.parametrize(("kind", "attributes"), OTHERS)
+def test_other_kind_is_skipped_alone_and_dropped_from_a_stack(tmp_path, kind, attributes):
+    files = write(tmp_path)
+    copy(files[:3], tmp_path / "other", **attributes)
+    with pytest.raises(NotCandidateError, match=kind):
+        read(tmp_path / "other")
+    assert_same(read(tmp_path), body())
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"ProtocolName": "PE Test Bolus", "SeriesDescription": "CTPA bolus tracking"},
+        {"SeriesDescription": "Low dose PE, iodine 350, for MIP"},
+        {"ImageType": r"DERIVED\SECONDARY\AXIAL"},
+        {"ImageType": r"DERIVED\PRIMARY\AXIAL\CT_SOM5 MPR"},
+        {"ImageType": r"DERIVED\PRIMARY\AXIAL\VMI"},
+        {"ImageType": None, "Modality": None},
+        {"SOPClassUID": uid.SecondaryCaptureImageStorage, **SCANNER},
+    ],
+)
+def test_doubtful_series_is_read(tmp_path, attributes):
+    write(tmp_path, **attributes)
+    assert_same(read(tmp_path), body())
+
+
+def test_one_level_over_time_is_bolus_tracking(tmp_path):
+    write(tmp_path, ImagePositionPatient=[0, 0, -650])
+    with pytest.raises(NotCandidateError, match="bolus tracking"):
+        read(tmp_path)
+
+
+def test_single_locator_slice_is_bolus_tracking(tmp_path):
+    (file,) = edit(write(tmp_path)[:1], SeriesDescription="PreMonitoring")
+    with pytest.raises(NotCandidateError, match="bolus tracking"):
+        read(file)
