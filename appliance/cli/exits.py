@@ -2,8 +2,11 @@
 
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from enum import IntEnum
+
+import typer
 
 from appliance.errors import ClotwatchError
 from appliance.results.wording import printable
@@ -39,6 +42,9 @@ def explain(error: BaseException) -> ExitCode:
         case EngineError():
             complain(str(error))
             return ExitCode.NO_ENGINE
+        case ModuleNotFoundError(name=str(package)):
+            complain(f"This command needs {package}; install the extra that the README names for it.")
+            return ExitCode.FAILED
         case OSError(strerror=str(cause)):
             _discard_output()
             complain(f"The system refused a read or a write ({cause}); check the disk and permissions.")
@@ -48,6 +54,17 @@ def explain(error: BaseException) -> ExitCode:
 
             complain(f"Internal error ({locate(error)}); please report it.")
             return ExitCode.FAILED
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Around a command: any fault ends it with one sentence and its code."""
+    try:
+        yield
+    except typer.Exit:
+        raise
+    except (Exception, KeyboardInterrupt) as error:
+        raise typer.Exit(explain(error)) from error
 
 
 def _discard_output() -> None:

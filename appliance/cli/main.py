@@ -1,15 +1,13 @@
 """The commands and their options. Each imports its work when it is called, so that `--help` is instant."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from appliance.cli.exits import explain
+from appliance.cli.exits import explained
 from appliance.results.result import NOTICE
 from appliance.service.state import DEFAULT_STATE
 from engines.backend import BACKENDS
@@ -26,16 +24,6 @@ MODEL = typer.Option(metavar="NAME_OR_DIR", help="A shipped model's name, or a m
 BACKEND = typer.Option(metavar="NAME", help=f"One of: {', '.join(BACKENDS)}.")
 STATE = typer.Option(metavar="DIR", help="The daemon's folder for its ledger and results.", readable=False)
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line, one line a series.")]
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    try:
-        yield
-    except typer.Exit:
-        raise
-    except (Exception, KeyboardInterrupt) as error:
-        raise typer.Exit(explain(error)) from error
 
 
 def _show_version(asked: bool) -> None:
@@ -56,7 +44,7 @@ def _options(
 
 
 @app.command()
-@_explained()
+@explained()
 def demo(
     json: Json = False, model: Annotated[str, MODEL] = "default", backend: Annotated[str, BACKEND] = "auto"
 ) -> None:
@@ -67,7 +55,7 @@ def demo(
 
 
 @app.command()
-@_explained()
+@explained()
 def scan(
     paths: Annotated[
         list[Path], typer.Argument(metavar="PATH...", help="DICOM files or folders.", readable=False)
@@ -86,7 +74,7 @@ def scan(
 
 
 @app.command()
-@_explained()
+@explained()
 def serve(
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, in TOML.")] = None,
     inbox: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to watch.")] = None,
@@ -102,7 +90,7 @@ def serve(
 
 
 @app.command()
-@_explained()
+@explained()
 def status(state: Annotated[Path, STATE] = DEFAULT_STATE, json: Json = False) -> None:
     """List the daemon's series, each with its latest result."""
     from appliance.cli.status import status
@@ -111,7 +99,7 @@ def status(state: Annotated[Path, STATE] = DEFAULT_STATE, json: Json = False) ->
 
 
 @app.command()
-@_explained()
+@explained()
 def build(model: Annotated[str, MODEL] = "default", backend: Annotated[str, BACKEND] = "auto") -> None:
     """Compile the model for this machine, and cache it."""
     from appliance.cli.build import build

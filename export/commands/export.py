@@ -1,0 +1,37 @@
+"""`clotwatch-model export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+#: Chosen on the cross-validation folds; see the model card.
+OPERATING_POINT = 0.9
+
+
+def export(
+    run: Annotated[Path, Argument(help="The folder of a finished training run.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write.")],
+    name: Annotated[
+        str | None, Option(show_default="the folder's", help="What results call the model.")
+    ] = None,
+    operating_point: Annotated[
+        float, Option(min=0.001, max=1, help="The least score that is reported.")
+    ] = OPERATING_POINT,
+) -> None:
+    """Write a run's networks as FP16 ONNX with their manifest, checked against PyTorch."""
+    from export.onnx_export import export_model
+    from export.training.run import read_networks, read_plan
+
+    plan = read_plan(run)
+    differences = export_model(
+        read_networks(run),
+        out,
+        name=name or out.resolve().name,
+        operating_point=operating_point,
+        training_cases=tuple(sorted({*plan.cases, *plan.inherited_cases})),
+        credit=plan.credit,
+    )
+    for network, difference in differences.items():
+        print(f"{network}: within {difference:.3f} of PyTorch's probabilities")
+    print(f"Wrote the model; use it with --model {out}")

@@ -1,0 +1,77 @@
+"""A small 3D U-Net, made only of operators that TensorRT and OpenVINO run fast."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+
+class Unit(nn.Module):
+    """Convolution, batch norm, ReLU. Folded, the norm lives on in the convolution's weights."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+        super().__init__()
+        self.conv = nn.Conv3d(inputs, outputs, 3, stride, padding=1, bias=False)
+        self.norm: nn.Module = nn.BatchNorm3d(outputs)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.relu(self.norm(self.conv(x)))
+
+    def fold(self) -> None:
+        if isinstance(self.norm, nn.BatchNorm3d):
+            self.conv, self.norm = fuse_conv_bn_eval(self.conv.eval(), self.norm.eval()), nn.Identity()
+
+
+class UNet(nn.Module):
+    """Maps windowed attenuation to logits. Skips are added, and depth sits where voxels are few."""
+
+    def __init__(self, inputs: int, outputs: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        steps = list(pairwise(widths))
+        self.stem = Unit(inputs, widths[0])
+        self.down = nn.ModuleList(
+            nn.Sequential(Unit(fine, coarse, stride=2), *(Unit(coarse, coarse) for _ in range(min(level, 2))))
+            for level, (fine, coarse) in enumerate(steps, 1)
+        )
+        self.up = nn.ModuleList(nn.ConvTranspose3d(coarse, fine, 2, 2) for fine, coarse in reversed(steps))
+        self.mix = nn.ModuleList(Unit(fine, fine) for fine, _ in reversed(steps))
+        self.head = nn.Conv3d(widths[0], outputs, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = [self.stem(x)]
+        for down in self.down:
+            skips.append(down(skips[-1]))
+        x = skips.pop()
+        for up, mix in zip(self.up, self.mix, strict=True):
+            x = mix(up(x) + skips.pop())
+        logits: Tensor = self.head(x)
+        return logits
+
+    def fold(self) -> "UNet":
+        for module in list(self.modules()):
+            if isinstance(module, Unit):
+                module.fold()
+        return self
+
+    def load(self, weights: dict[str, Tensor]) -> "UNet":
+        """Take weights as trained, or folded as an ONNX file holds them."""
+        if "stem.norm.weight" not in weights:
+            self.fold()
+        self.load_state_dict(weights)
+        return self
+
+
+class Probabilities(nn.Module):
+    """What is exported: the named outputs of a network, as probabilities."""
+
+    def __init__(self, network: UNet, *, exclusive: bool) -> None:
+        super().__init__()
+        self.network = network
+        self.exclusive = exclusive
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Exclusive classes lose the first, which is the background. Otherwise only the first is kept."""
+        logits = self.network(x)
+        return logits.softmax(1)[:, 1:] if self.exclusive else logits[:, :1].sigmoid()

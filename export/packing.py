@@ -1,0 +1,50 @@
+"""Fills a pack from folders of labelled scans."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from appliance.detection.anatomy import find_anatomy
+from engines.backend import open_backend
+from engines.model import load_model
+from export.datasets import Case, LabelledScan
+from export.evaluation.selection import select_cases
+from export.labelling.seeds import SeededScan, SeedsLps, seeds_from_anatomy
+from export.pack import SUFFIX, save_scan
+from export.prepare import pack_phantom, pack_scan
+
+#: Not those of the demo or the tests.
+PHANTOM_SEEDS = (101, 102)
+
+
+def fill_pack(
+    data: Sequence[Path],
+    pack: Path,
+    seeded: Mapping[str, SeededScan],
+    on_progress: Callable[[str, int, int], None],
+) -> list[Path]:
+    """The packed files of every case in `data`, and of the phantoms. Those that the pack has are kept."""
+    cases = select_cases(data, ())
+    pack.mkdir(parents=True, exist_ok=True)
+    files = []
+    for done, case in enumerate(cases):
+        on_progress(case.name, done, len(cases))
+        files.append(pack / f"{case.name}{SUFFIX}")
+        if not files[-1].exists():
+            _pack_case(case, seeded.get(case.name), pack)
+    for seed in PHANTOM_SEEDS:
+        files.append(pack / f"phantom-{seed}{SUFFIX}")
+        if not files[-1].exists():
+            save_scan(pack_phantom(seed), pack)
+    return sorted(files)
+
+
+def _pack_case(case: Case, seeded: SeededScan | None, pack: Path) -> None:
+    scan = case.load()
+    credit, seeds = (seeded.credit, seeded.seeds()) if seeded else ("", _find_seeds(scan))
+    save_scan(pack_scan(case.name, credit or case.credit, scan, seeds), pack)
+
+
+def _find_seeds(scan: LabelledScan) -> SeedsLps:
+    with open_backend() as backend:
+        runner = backend.load(load_model("default"), "anatomy")
+        return seeds_from_anatomy(find_anatomy(runner, backend.upload(scan.volume.hu), scan.volume.grid))

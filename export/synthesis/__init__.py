@@ -1,0 +1,1 @@
+"""Paints clots, and things that only look like them, into real scans."""

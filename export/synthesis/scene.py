@@ -1,0 +1,134 @@
+"""One imagined examination of a real chest: another bolus, with clots, decoys and artefacts.
+
+Contrast and tissue are painted apart. A clot only takes contrast away and a decoy only fills in air or
+fat, so both keep the scan's own edges and noise. Every scene has its contrast redone, so that nothing
+about the painting itself marks a clot.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from appliance.detection.contrast import BLOOD_HU
+from export.synthesis.clots import FAINTEST_HU, choose_nodes, grow_clots
+from export.synthesis.decoys import DECOYS
+from export.synthesis.fields import NO_SPHERES, Spheres, blur, grain, random_field, stamp, upload
+from export.synthesis.host import Host
+
+#: Acute clot measures 33 +/- 15 HU and chronic clot about 87.
+CLOT_HU = (20, 95)
+#: A clot that darkens its voxels by less cannot be seen, and is not asked for.
+VISIBLE_HU = 45
+
+
+@dataclass(frozen=True)
+class Palette:
+    """What scenes may hold."""
+
+    clots: tuple[int, int] = (2, 18)
+    #: A multiple of the usual number.
+    decoys: float = 1.0
+    trunk_hu: tuple[float, float] = (190, 620)
+    #: The share of scenes with dependent collapse or effusion.
+    collapse: float = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    hu: Tensor
+    clot: Tensor
+    #: Neither clot nor clear of it: starved vessels, and clot too faint to see.
+    doubtful: Tensor
+    clot_centres: np.ndarray
+    decoy_centres: np.ndarray
+
+
+def paint_scene(rng: np.random.Generator, host: Host, palette: Palette) -> Scene:
+    chest, like = host.chest, host.tissue_hu
+    sharpness = rng.uniform(0.45, 1.0)
+    resolution = (max(0.38 * chest.slice_mm, sharpness), sharpness, sharpness)
+
+    def render(shapes: list[Spheres]) -> Tensor:
+        return blur(stamp(np.concatenate([NO_SPHERES, *shapes]), like), resolution)
+
+    opacified_hu = BLOOD_HU + 0.2 * (chest.artery_hu - BLOOD_HU)
+    starts = choose_nodes(rng, chest.arteries, rng.integers(*palette.clots, endpoint=True), opacified_hu)
+    clots = grow_clots(rng, chest.arteries, starts)
+    decoys = [
+        decoy(rng, chest.arteries, node)
+        for decoy, mean in DECOYS
+        for node in choose_nodes(rng, chest.arteries, rng.poisson(mean * palette.decoys), opacified_hu)
+    ]
+    iodine_hu, enhancement = _new_bolus(rng, host, palette)
+    arterial = 1 - host.venous
+    body, starved = (
+        render([clot.body for clot in clots]) * arterial,
+        render([clot.starved for clot in clots]) * arterial,
+    )
+    swelling = render([clot.swelling for clot in clots])
+
+    clot_hu = rng.uniform(*CLOT_HU) + 10 * random_field(like, 9)
+    kept = ((clot_hu - BLOOD_HU) / max(enhancement, 100)).clamp(max=0.35)
+    taken_hu = iodine_hu * body * (1 - kept)
+    solid = torch.maximum(torch.maximum(render(decoys), swelling), _collapse(rng, host, palette))
+    hu = _fill_in(rng, host, solid, resolution) + (iodine_hu - taken_hu) * (1 - starved * (1 - body))
+    if rng.random() < 0.3:
+        hu += _streaks(rng, host)
+
+    inside = (body > 0.5) & (host.artery | (swelling > 0.5)) & (hu > 2 * FAINTEST_HU)
+    clot = (inside & ((taken_hu > VISIBLE_HU) | (swelling > 0.5))) | host.clot
+    doubtful = ((body > 0.25) | (starved > 0.15)) & host.artery & ~clot
+    return Scene(hu, clot, doubtful, _centres(rng, [clot.body for clot in clots]), _centres(rng, decoys))
+
+
+def _new_bolus(rng: np.random.Generator, host: Host, palette: Palette) -> tuple[Tensor, float]:
+    """The contrast under another dose and timing, and the trunk's enhancement."""
+    artery, vein = (max(hu - BLOOD_HU, 40) for hu in (host.chest.artery_hu, host.chest.vein_hu))
+    wanted = np.exp(rng.uniform(*np.log(palette.trunk_hu))) - BLOOD_HU
+    gain = min(wanted / artery, 2.8) if rng.random() < 0.75 else 1.0
+    vein_gain = min(gain * artery * rng.uniform(0.1, 1.2) / vein, 2.8) if rng.random() < 0.5 else gain
+    # Unopacified blood swirls into the veins, and faintly into the arteries.
+    swirl = torch.sigmoid(2 * random_field(host.venous, rng.uniform(8, 30)) - 1.5)
+    depths = rng.random(2) * (0.25, 0.8) * (rng.random(2) < 0.5)
+    gains = torch.lerp(gain * (1 - depths[0] * swirl), vein_gain * (1 - depths[1] * swirl), host.venous)
+    return host.iodine_hu * gains, gain * artery
+
+
+def _collapse(rng: np.random.Generator, host: Host, palette: Palette) -> Tensor:
+    """How airless the lung is: solid towards the back and the bases, and hazy in patches."""
+    lung = host.lung | host.artery
+    haze = torch.sigmoid(3 * random_field(lung, 35) - 2) * rng.uniform(0, 0.45) * (rng.random() < 0.3)
+    if rng.random() < palette.collapse:
+        z, y, x = (torch.linspace(-1, 1, n, device=lung.device) for n in lung.shape)
+        depth = y[:, None] - rng.uniform(0, 0.8) * z[:, None, None] + rng.normal(0, 0.4) * x
+        ragged = rng.uniform(0.02, 0.25) * random_field(lung, rng.uniform(8, 30))
+        haze = torch.maximum(haze, (40 * (depth + ragged - rng.uniform(0.4, 1))).clamp(0, 1))
+    return haze * (blur(lung.float(), 1.0) * 4).clamp(max=1)
+
+
+def _fill_in(rng: np.random.Generator, host: Host, solid: Tensor, resolution: tuple[float, ...]) -> Tensor:
+    """The tissue, with air and fat turned to soft tissue where `solid`."""
+    tissue_hu = host.tissue_hu
+    filling_hu = rng.uniform(25, 75) + 15 * random_field(solid, 25) + host.noise_hu * grain(solid, resolution)
+    return torch.lerp(tissue_hu, filling_hu, solid * ((10 - tissue_hu) / 50).clamp(0, 1))
+
+
+def _streaks(rng: np.random.Generator, host: Host) -> Tensor:
+    """Bright and dark rays from the vena cava, fading with distance."""
+    device = host.venous.device
+    z, y, x = (
+        torch.arange(n, device=device) - c
+        for n, c in zip(host.venous.shape, host.vena_cava_zyx.tolist(), strict=True)
+    )
+    angle, distance = torch.atan2(y[:, None], x), torch.hypot(y[:, None].float(), x.float())
+    orders, phases = upload([2 * rng.integers(1, 12, 6), rng.uniform(0, 7, 6)], device)[:, :, None, None]
+    rays = torch.sin(orders * angle + phases).mean(0) * torch.exp(-distance / rng.uniform(15, 40))
+    along = torch.exp(-((z / 45) ** 2)) * torch.cos(z / rng.uniform(4, 25))
+    return rng.uniform(150, 550) * along[:, None, None] * rays
+
+
+def _centres(rng: np.random.Generator, shapes: list[Spheres]) -> np.ndarray:
+    """A few points in each shape, so that a small one is shown as often as a large one."""
+    return np.concatenate([NO_SPHERES, *(rng.choice(shape, 4) for shape in shapes)])[:, :3]
