@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import onnx
@@ -79,14 +80,14 @@ def compare(model: Model, modules: Mapping[str, torch.nn.Module]) -> dict[str, f
             if not (difference.max() <= MAX_DIFFERENCE and difference.mean() <= MAX_MEAN_DIFFERENCE):
                 raise ModelError(
                     f"The exported {name} network is up to {difference.max():.2f} off PyTorch, "
-                    "so it was not written; its weights may not fit FP16, so train it again."
+                    "so it was not written; train it again."
                 )
             differences[name] = float(difference.max())
     return differences
 
 
 def import_network(model: Model, design: Design) -> UNet:
-    """The weights of an exported network, with batch norm folded in, for fine-tuning or for PyTorch to run."""
+    """An exported network, with batch norm folded in, for fine-tuning or for PyTorch to run."""
     tensors = onnx.load_from_string(model.read_onnx(design.name)).graph.initializer
     weights = {
         tensor.name.removeprefix(_PREFIX): torch.tensor(onnx.numpy_helper.to_array(tensor))
@@ -97,7 +98,7 @@ def import_network(model: Model, design: Design) -> UNet:
         return design.network().load(weights)
     except RuntimeError as error:
         raise ModelError(
-            f"The {design.name} network in {model.folder} is of another design; train from scratch."
+            f"The {design.name} network in {model.folder} is of another design; train afresh."
         ) from error
 
 
@@ -117,7 +118,7 @@ def _write_onnx(module: torch.nn.Module, design: Design, folder: Path) -> Networ
             verbose=False,
         )
     assert program is not None
-    proto = program.model_proto
+    proto: Any = program.model_proto
     # The exporter's notes hold stack traces, with the paths of whoever exported.
     graph = proto.graph
     for part in (
@@ -129,7 +130,7 @@ def _write_onnx(module: torch.nn.Module, design: Design, folder: Path) -> Networ
         *graph.value_info,
         *graph.initializer,
     ):
-        del part.metadata_props[:]
+        part.ClearField("metadata_props")
     data = proto.SerializeToString()
     file = f"{design.name}.onnx"
     (folder / file).write_bytes(data)

@@ -39,7 +39,7 @@ class CodedHu:
 
     def decode(self) -> NDArray[np.int16]:
         steps = np.frombuffer(zlib.decompress(self.data), np.uint8).reshape(self.shape_zyx)
-        return _LEVELS_HU[steps.cumsum(1, np.uint8).cumsum(2, np.uint8)]
+        return np.asarray(_LEVELS_HU[steps.cumsum(1, np.uint8).cumsum(2, np.uint8)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from appliance.demo.phantom import make_phantom
 from engines.discovery import gpu_is_present
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -27,3 +28,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(scope="session")
+def clear_phantom():
+    return make_phantom(3)
+
+
+@pytest.fixture(scope="session")
+def clotted_phantom():
+    return make_phantom(3, clots=True)

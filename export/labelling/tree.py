@@ -57,7 +57,8 @@ def _depth_first(
         if (parent := parents[node]) >= 0:
             sizes[parent] += sizes[node]
             children[parent].append(node)
-    order, stack = [], list(np.flatnonzero(parents < 0))
+    order: list[int] = []
+    stack: list[int] = np.flatnonzero(parents < 0).tolist()
     while stack:
         order.append(node := stack.pop())
         stack += sorted(children[node], key=sizes.__getitem__)

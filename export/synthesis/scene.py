@@ -54,7 +54,7 @@ def paint_scene(rng: np.random.Generator, host: Host, palette: Palette) -> Scene
         return blur(stamp(np.concatenate([NO_SPHERES, *shapes]), like), resolution)
 
     opacified_hu = BLOOD_HU + 0.2 * (chest.artery_hu - BLOOD_HU)
-    starts = choose_nodes(rng, chest.arteries, rng.integers(*palette.clots, endpoint=True), opacified_hu)
+    starts = choose_nodes(rng, chest.arteries, int(rng.integers(*palette.clots, endpoint=True)), opacified_hu)
     clots = grow_clots(rng, chest.arteries, starts)
     decoys = [
         decoy(rng, chest.arteries, node)

@@ -70,7 +70,8 @@ def other_scanner(rng: np.random.Generator, hu: Tensor, *, most_noise_hu: float,
         most_noise_hu * rng.random(len(hu)) ** 2.5,
     ]
     gain, offset, noise = upload(each, hu.device)[:, :, None, None, None]
-    return hu * gain + offset + noise * grain(hu, (rng.uniform(0, 0.9), *[rng.uniform(0, 0.9)] * 2))
+    speckle = grain(hu, (rng.uniform(0, 0.9), *[rng.uniform(0, 0.9)] * 2))
+    return torch.addcmul(hu * gain + offset, noise, speckle)
 
 
 def windows(hu: Tensor) -> Tensor:

@@ -45,7 +45,7 @@ def _examples(
     def usable(paths: Iterator[Path]) -> Iterator[tuple[float, PackedScan, Host | None]]:
         for scan in map(load_scan, paths):
             if weight := lesson.weight(scan):
-                yield weight, scan, scan.chest and Host.of(scan.chest, device)
+                yield weight, scan, Host.of(scan.chest, device) if scan.chest else None
 
     order = [files[i] for i in rng.permutation(len(files))]
     resident = deque(islice(usable(iter(order)), RESIDENT_SCANS), RESIDENT_SCANS)

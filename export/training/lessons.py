@@ -94,7 +94,7 @@ class DetectorLesson(Lesson):
             (0.25, np.concatenate(vessels)),
             (0.2, rng.random((64, 3)) * scene.hu.shape),
         ]
-        target = scene.clot * _CLOT + scene.doubtful * _DOUBTFUL + host.artery * _ARTERY
+        target = scene.clot.byte() * _CLOT + scene.doubtful.byte() * _DOUBTFUL + host.artery.byte() * _ARTERY
         return Example(scene.hu, target.float(), places)
 
     def patches(
@@ -155,8 +155,8 @@ class AnatomyLesson(Lesson):
         truth = (
             target[:, None] == torch.arange(len(Structure), device=target.device)[:, None, None, None]
         ).float()
-        by_class = (volume.transpose(0, 1)[1:] for volume in (logits.softmax(1), truth))
-        return -2 * (logits.log_softmax(1) * truth).sum(1).mean() + _dice_loss(*by_class, slack=50)
+        said, true = (volume.transpose(0, 1)[1:] for volume in (logits.softmax(1), truth))
+        return -2 * (logits.log_softmax(1) * truth).sum(1).mean() + _dice_loss(said, true, slack=50)
 
 
 def _field_of_view(rng: np.random.Generator, count: int, side: int, device: torch.device) -> Tensor:
@@ -166,7 +166,7 @@ def _field_of_view(rng: np.random.Generator, count: int, side: int, device: torc
     low, high, y, x, radius = upload([*ends, *circle], device)[:, :, None, None, None]
     index = torch.arange(side, device=device)
     z = index[:, None, None]
-    return (z >= low) & (z <= high) & (torch.hypot(index[:, None] - y, index - x) <= radius)
+    return torch.logical_and((z >= low) & (z <= high), torch.hypot(index[:, None] - y, index - x) <= radius)
 
 
 def _dice_loss(probability: Tensor, truth: Tensor, slack: float) -> Tensor:

@@ -1,0 +1,74 @@
+"""Times the warm pipeline, from a volume in host memory to its verdict.
+
+python benchmarks/pipeline.py [--backend NAME]... [DICOM_FOLDER]...
+
+With no folder it takes a phantom of 1 mm slices. The back end `torch` is PyTorch on CUDA.
+"""
+
+import argparse
+import platform
+from pathlib import Path
+from statistics import median
+from time import perf_counter
+
+from appliance.demo.phantom import make_phantom
+from appliance.imaging.reader import read_volume
+from appliance.imaging.series import find_series
+from appliance.pipeline import Analyser, Stages
+from engines.backend import open_backend
+from engines.model import load_model
+
+REPEATS = 7
+
+
+def open_runtime(name, model):
+    if name != "torch":
+        return open_backend(name)
+    from export.designs import DESIGNS
+    from export.onnx_export import import_network
+    from export.torch_runner import open_torch_backend
+
+    return open_torch_backend({d.name: d.for_inference(import_network(model, d)) for d in DESIGNS})
+
+
+def describe_device(backend):
+    if backend.name == "cpu":
+        return platform.machine()
+    import cupy
+
+    return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+
+
+def time_volume(analyser, volume):
+    """The verdict, and median milliseconds by stage. The first run warms up."""
+    runs = []
+    for _ in range(REPEATS + 1):
+        stages, start = Stages(), perf_counter()
+        seen = analyser.examine(volume, stages)
+        runs.append({"total": 1000 * (perf_counter() - start), **stages.timings_ms})
+    return seen, {stage: round(median(run[stage] for run in runs[1:])) for stage in runs[0]}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--backend", action="append")
+    parser.add_argument("--model", default="default")
+    options = parser.parse_args()
+    volumes = {folder.name: read_volume(*find_series([folder])) for folder in options.folders} or {
+        "phantom": make_phantom(0, clots=True, spacing_zyx_mm=(1.0, 0.7, 0.7)).volume
+    }
+    model = load_model(options.model)
+    for name in options.backend or ["auto"]:
+        with open_runtime(name, model) as backend:
+            analyser = Analyser(model, backend)
+            for label, volume in volumes.items():
+                seen, timings = time_volume(analyser, volume)
+                outcome = f"{seen.verdict}, {len(seen.findings)} findings"
+                print(
+                    f"{backend.name} on {describe_device(backend)}: {label} {volume.hu.shape}, {outcome}, ms {timings}"
+                )
+
+
+if __name__ == "__main__":
+    main()

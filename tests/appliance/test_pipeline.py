@@ -1,0 +1,87 @@
+"""The shipped model, on phantoms that it did not train on."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from appliance.demo.dicom import write_series
+from appliance.demo.phantom import make_phantom
+from appliance.imaging.grid import Grid
+from appliance.imaging.series import find_series
+from appliance.pipeline import open_analyser
+from tests.appliance.detection.cuts import slices, small_field
+
+
+@pytest.fixture(scope="module")
+def analyser():
+    with open_analyser(backend="cpu") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def seen(analyser, clotted_phantom):
+    return analyser.examine(clotted_phantom.volume)
+
+
+def test_each_embolus_has_a_point_inside_it_on_its_side(seen, clotted_phantom):
+    emboli, count = ndimage.label(clotted_phantom.clot, np.ones((3, 3, 3)))
+    grid = clotted_phantom.volume.grid
+    assert seen.verdict == "suspected"
+    assert {emboli[grid.nearest_voxels(f.point_mm)] for f in seen.findings} == set(range(1, count + 1))
+    assert [f.side for f in seen.findings] == [
+        "left" if f.point_mm[0] > 0 else "right" for f in seen.findings
+    ]
+
+
+def test_findings_have_the_size_and_level_of_the_emboli(seen, clotted_phantom):
+    found, true = seen.clot_mask(clotted_phantom.volume.grid), clotted_phantom.clot
+    assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.7
+    largest, *others = sorted(seen.findings, key=lambda finding: -finding.volume_ml)
+    assert largest.level in ("central", "lobar")
+    assert "central" not in {finding.level for finding in others}
+
+
+def test_clear_chest_is_not_detected(analyser, clear_phantom):
+    clear = analyser.examine(clear_phantom.volume)
+    assert (clear.verdict, clear.limitations, clear.quality.incomplete) == ("not_detected", (), False)
+    assert clear.quality.artery_hu == pytest.approx(380, rel=0.05)
+
+
+def test_findings_stay_put_however_the_voxels_are_stored(analyser, clotted_phantom, seen):
+    volume = clotted_phantom.volume
+    _, rows, columns = volume.hu.shape
+    turn = np.array([[1, 0, 0, 0], [0, 0, -1, rows - 1], [0, -1, 0, columns - 1], [0, 0, 0, 1]])
+    hu = np.ascontiguousarray(volume.hu[:, ::-1, ::-1].transpose(0, 2, 1))
+    turned = analyser.examine(replace(volume, hu=hu, grid=Grid(hu.shape, volume.grid.affine @ turn)))
+    assert np.allclose(*(sorted(f.point_mm for f in one.findings) for one in (turned, seen)), atol=2)
+
+
+def test_unenhanced_chest_is_never_suspected(analyser):
+    plain = analyser.examine(make_phantom(3, clots=True, artery_hu=40).volume)
+    assert (plain.verdict, plain.findings) == ("not_assessable", ())
+    assert "contrast" in plain.reason
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 0.5), (0.5, 1), (0.4, 0.7), (0.9, 1), (0.5, 0.52)])
+def test_part_of_a_chest_is_never_not_detected(analyser, clear_phantom, start, stop):
+    count = len(clear_phantom.volume.hu)
+    part = analyser.examine(slices(clear_phantom.volume, int(start * count), int(stop * count)))
+    assert (part.verdict, part.quality.incomplete) == ("not_assessable", True)
+
+
+def test_a_field_of_view_around_the_heart_is_never_not_detected(analyser, clear_phantom):
+    cardiac = analyser.examine(small_field(clear_phantom.volume, 90))
+    assert cardiac.verdict == "not_assessable"
+    assert "lung sides cut off" in cardiac.reason
+
+
+@pytest.mark.parametrize(
+    ("phantom", "verdict"), [("clear_phantom", "not_assessable"), ("clotted_phantom", "suspected")]
+)
+def test_a_missing_slice_bars_not_detected_but_not_suspected(analyser, request, tmp_path, phantom, verdict):
+    write_series(request.getfixturevalue(phantom).volume, tmp_path, seed=3)[40].unlink()
+    result = analyser.analyse(*find_series([tmp_path]))
+    assert (result.verdict, result.quality.incomplete) == (verdict, True)
+    assert any("missing" in limitation for limitation in result.limitations)

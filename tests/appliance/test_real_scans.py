@@ -1,0 +1,57 @@
+"""The shipped model on real scans. It trained on most of them: this guards the pipeline, and is no score."""
+
+import numpy as np
+import pytest
+
+from appliance.imaging.reader import read_volume
+from appliance.imaging.series import find_series
+from appliance.pipeline import open_analyser
+from export.datasets import find_cases
+from export.evaluation.scoring import score_scan
+from tests.appliance.detection.cuts import slices
+
+
+@pytest.fixture(scope="module")
+def analyser():
+    with open_analyser(backend="cpu") as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("name", ["fumpe-001", "fumpe-029"])
+def test_labelled_emboli_are_found(analyser, real_data, name):
+    scan = next(case for case in find_cases(real_data) if case.name == name).load()
+    score = score_scan(name, scan, analyser.examine(scan.volume))
+    assert score.verdict == "suspected"
+    assert all(embolus.found for embolus in score.matches[2].emboli if embolus.volume_ml > 0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "trunk_hu"),
+    [
+        ("fumpe-032", "not_detected", None),
+        ("lidc-a", "not_detected", 458),
+        ("cmbcrc-a", "not_detected", 465),
+        ("qin-a", "not_detected", 365),
+        ("lidc-c", "not_detected", 321),
+        ("qin-d", "not_detected", 232),
+        ("qin-c", "not_detected", 229),
+        ("lidc-e", "not_assessable", 157),
+        ("no-contrast", "not_assessable", None),
+        ("bases-only", "not_assessable", None),
+        ("abdomen", "skipped", None),
+    ],
+)
+def test_scans_without_emboli(analyser, real_data, name, verdict, trunk_hu):
+    result = analyser.analyse(*find_series([real_data / "scans" / name]))
+    assert result.verdict == verdict
+    if trunk_hu:
+        assert result.quality.artery_hu == pytest.approx(trunk_hu, rel=0.15)
+
+
+def test_no_half_of_a_real_chest_is_not_detected(analyser, real_data):
+    volume = read_volume(*find_series([real_data / "scans" / "fumpe-032"]))
+    ends = np.linspace(0, len(volume.hu), 5).astype(int)
+    halves = [
+        analyser.examine(slices(volume, start, stop)) for start, stop in zip(ends, ends[2:], strict=False)
+    ]
+    assert [half.verdict for half in halves] == ["not_assessable"] * 3

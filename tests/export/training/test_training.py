@@ -1,0 +1,125 @@
+"""Training through the command, cut to a few steps on small patches."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from typer.testing import CliRunner
+
+from engines.errors import ModelError
+from engines.kernels.resample import apply_windows
+from engines.model import load_model
+from export.cli import app
+from export.designs import DESIGNS, DETECTOR, WINDOWS_HU
+from export.onnx_export import compare, import_network
+from export.pack import save_scan
+from export.training import batches, loop
+from export.training.augment import Poses, cut, sampling_grid, windows
+from export.training.lessons import DetectorLesson
+from export.training.run import read_networks
+from export.training.schedule import SCHEDULES, Schedule
+
+BRIEF = Schedule(steps=2, batch=1, side=32, steps_per_scene=1000)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def brief():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "SCENES_PER_BATCH", 1)
+        for device in SCHEDULES:
+            patch.setitem(SCHEDULES, device, {"anatomy": BRIEF, "detector": BRIEF})
+        yield
+
+
+@pytest.fixture(scope="module")
+def pack(packed, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pack")
+    for name in ("seen", "unseen"):
+        save_scan(replace(packed, name=name, phantom=False, credit=f"credit for {name}"), folder)
+    return folder
+
+
+def command(*arguments):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments])
+
+
+@pytest.fixture(scope="module")
+def run(pack, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs") / "mine"
+    result = command("train", pack, "--out", folder, "--leave-out", "unseen")
+    assert result.exit_code == 0, result.output
+    return folder
+
+
+def test_one_command_gives_a_model_that_names_what_it_trained_on(run):
+    manifest = load_model(run / "model").manifest
+    assert (manifest.name, manifest.training_cases, manifest.credit) == (
+        "mine",
+        ("seen",),
+        ("credit for seen",),
+    )
+
+
+def test_exported_weights_come_back_as_they_were_trained(run):
+    tile = torch.rand(1, 2, 16, 16, 16)
+    for design in DESIGNS:
+        trained, imported = read_networks(run)[design.name], import_network(load_model(run / "model"), design)
+        assert torch.allclose(trained.eval()(tile), imported(tile), atol=0.02)
+
+
+def test_an_export_that_differs_from_pytorch_is_refused():
+    other = DETECTOR.for_inference(DETECTOR.network())
+    with pytest.raises(ModelError, match="off PyTorch"):
+        compare(load_model("default"), {"detector": other})
+
+
+def test_fine_tuning_starts_from_the_shipped_weights_and_inherits_their_cases(pack, tmp_path):
+    result = command(
+        "train", pack, "--out", tmp_path, "--leave-out", "unseen", "--from", "default", "--no-export"
+    )
+    assert result.exit_code == 0, result.output
+    shipped = load_model("default")
+    moved = read_networks(tmp_path)["detector"].head.weight - import_network(shipped, DETECTOR).head.weight
+    assert 0 < moved.abs().max() < 0.01
+    assert json.loads((tmp_path / "plan.json").read_text())["inherited_cases"] == list(
+        shipped.manifest.training_cases
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "named"), [(["--leave-out", "unsen"], "unsen"), (["--seed", "1"], "other scans or settings")]
+)
+def test_a_mistyped_case_or_another_plan_is_refused(pack, run, options, named):
+    result = command("train", pack, "--out", run, *options)
+    assert (result.exit_code, named in result.stderr) == (2, True)
+
+
+def test_an_interrupted_fit_goes_on_from_its_checkpoint(pack, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr(loop, "REPORT_EVERY_STEPS", 1)
+
+    def fitting():
+        torch.manual_seed(0)
+        settings = {"seed": 0, "device": torch.device("cpu"), "checkpoint": tmp_path / "checkpoint"}
+        return loop.fit(
+            DETECTOR.network(), DetectorLesson(), [pack / "seen.scan"], replace(BRIEF, steps=6), **settings
+        )
+
+    interrupted = fitting()
+    assert [next(interrupted)[0] for _ in range(4)] == [1, 2, 3, 4]
+    assert [step for step, _ in fitting()] == [4, 5, 6]
+
+
+def test_training_windows_are_the_appliance_s():
+    hu = np.random.default_rng(0).uniform(-1200, 900, (4, 5, 6)).astype(np.float32)
+    expected = np.empty((2, *hu.shape), np.float32)
+    apply_windows(hu, WINDOWS_HU, out=expected)
+    assert np.allclose(windows(torch.from_numpy(hu)[None])[0], expected, atol=1e-6)
+
+
+def test_a_patch_in_the_plain_pose_is_a_crop():
+    volume = torch.rand(30, 40, 50)
+    grid = sampling_grid(np.random.default_rng(0), np.array([[14.5, 19.5, 30.5]]), 10, Poses(0, 0, 0), volume)
+    assert torch.allclose(cut(volume, grid)[0], volume[10:20, 15:25, 26:36], atol=1e-4)
