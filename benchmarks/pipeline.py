@@ -62,12 +62,11 @@ def main():
     for name in options.backend or ["auto"]:
         with open_runtime(name, model) as backend:
             analyser = Analyser(model, backend)
+            print(f"{backend.name} on {describe_device(backend)}, medians of {REPEATS}")
             for label, volume in volumes.items():
                 seen, timings = time_volume(analyser, volume)
                 outcome = f"{seen.verdict}, {len(seen.findings)} findings"
-                print(
-                    f"{backend.name} on {describe_device(backend)}: {label} {volume.hu.shape}, {outcome}, ms {timings}"
-                )
+                print(f"  {label} {volume.hu.shape}: {outcome}; ms {timings}")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from engines.discovery import gpu_faults, gpu_is_present
@@ -101,11 +100,16 @@ def _open_tensorrt(name: str, cache_dir: Path | None) -> Backend:
     from engines.plans import PlanCache
     from engines.tensorrt_library import import_tensorrt
     from engines.tensorrt_runner import TensorRtRunner
+    from engines.verification import verified
 
     library = import_tensorrt(name)
     gpu = Gpu()
-    loader = partial(TensorRtRunner, PlanCache(library, gpu.description, cache_dir))
-    return Backend(library.name, loader, gpu, may_fall_back=name == "auto")
+    plans = PlanCache(library, gpu.description, cache_dir)
+
+    def load(model: Model, network: str) -> Runner:
+        return verified(library.name, TensorRtRunner(plans, model, network), _load_on_cpu(model, network))
+
+    return Backend(library.name, load, gpu, may_fall_back=name == "auto")
 
 
 def _load_on_cpu(model: Model, network: str) -> Runner:

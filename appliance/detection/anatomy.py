@@ -14,7 +14,7 @@ from engines.arrays import Array, array_module, ndimage_module, to_host
 from engines.inference import segment
 from engines.runner import Runner
 
-#: Smaller islands of lung or artery are stray guesses: bowel gas, the air in a mattress.
+#: Smaller islands of lung are stray guesses: bowel gas, the air in a mattress.
 MIN_ISLAND_ML = 30
 #: An embolus is looked for this many coarse voxels around the lungs and arteries, as clot may hide an artery.
 REACH = 2
@@ -44,8 +44,8 @@ class Anatomy:
         return ndimage.maximum_filter(self.mask(*LUNGS, *ARTERIES), 2 * REACH + 1)
 
     def territory_grid(self, spacing_mm: float) -> Grid:
-        """The upright grid around the lungs and arteries."""
-        box = ndimage.find_objects(self.mask(*LUNGS, *ARTERIES).view(np.uint8))[0]
+        """The upright grid around the lungs, and the trunk, which may stand before them."""
+        box = ndimage.find_objects(self.mask(*LUNGS, Structure.TRUNK).view(np.uint8))[0]
         corners = self.grid.to_lps([[axis.start for axis in box], [axis.stop - 1 for axis in box]])
         return Grid.upright(corners[0], corners[1], spacing_mm)
 
@@ -63,12 +63,12 @@ def find_anatomy(runner: Runner, hu: Array, grid: Grid) -> Anatomy:
     masks = segment(runner, hu, coarse.index_map(grid), coarse.shape_zyx).mask
     xp = array_module(hu)
     labels = xp.zeros(coarse.shape_zyx, np.uint8)
-    pulmonary = xp.zeros(coarse.shape_zyx, bool)
+    lung = xp.zeros(coarse.shape_zyx, bool)
     for name, mask in zip(runner.spec.outputs, masks, strict=True):
         structure = Structure[name.upper()]
         xp.copyto(labels, np.uint8(structure), where=mask)
-        if structure in LUNGS + ARTERIES:
-            pulmonary |= mask
-    islands, _ = ndimage_module(hu).label(pulmonary)
+        if structure in LUNGS:
+            lung |= mask
+    islands, _ = ndimage_module(hu).label(lung)
     stray = xp.bincount(islands.ravel()) * coarse.voxel_ml < MIN_ISLAND_ML
-    return Anatomy(coarse, to_host(labels * ~(pulmonary & stray[islands])))
+    return Anatomy(coarse, to_host(labels * ~(lung & stray[islands])))

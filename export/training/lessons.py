@@ -101,7 +101,7 @@ class DetectorLesson(Lesson):
         self, rng: np.random.Generator, example: Example, count: int, side: int
     ) -> tuple[Tensor, Tensor]:
         centres = example.centres(rng, count) + rng.uniform(-0.35, 0.35, (count, 3)) * side
-        poses = Poses(turn_degrees=14, scale=0.13, warp=1.3, mirrored=0.5, tumbled=0.2)
+        poses = Poses(turn_degrees=14, scale=0.13, warp=1.3, mirrored=0.5, tumbled=0.2, stepped=0.15)
         grid = sampling_grid(rng, centres, side, poses, example.hu)
         hu = other_scanner(rng, cut_hu(example.hu, grid), most_noise_hu=45, fine=True)
         return hu, cut(example.target, grid, "nearest").byte()
@@ -146,7 +146,7 @@ class AnatomyLesson(Lesson):
         self, rng: np.random.Generator, example: Example, count: int, side: int
     ) -> tuple[Tensor, Tensor]:
         centres = example.centres(rng, count) + rng.uniform(-0.25, 0.25, (count, 3)) * side
-        grid = sampling_grid(rng, centres, side, Poses(turn_degrees=10, scale=0.13, warp=2.2), example.hu)
+        grid = sampling_grid(rng, centres, side, Poses(turn_degrees=10, scale=0.13, warp=2.5), example.hu)
         hu = other_scanner(rng, cut_hu(example.hu, grid), most_noise_hu=70, fine=False)
         scanned = _field_of_view(rng, count, side, hu.device)
         return torch.where(scanned, hu, AIR_HU), (cut(example.target, grid, "nearest") * scanned).byte()

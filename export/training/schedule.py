@@ -13,11 +13,11 @@ class Schedule:
     learning_rate: float = 3e-3
 
 
-#: By the kind of device, then by network. The GPU's made the shipped model; the CPU's take an hour together.
+#: By the kind of device, then by network. The GPU's made the shipped model; the CPU's are far shorter.
 SCHEDULES = {
     "cuda": {
-        "anatomy": Schedule(steps=2000, batch=4, side=80, steps_per_scene=4),
-        "detector": Schedule(steps=10000, batch=16, side=64, steps_per_scene=3),
+        "anatomy": Schedule(steps=5000, batch=4, side=80, steps_per_scene=4),
+        "detector": Schedule(steps=12500, batch=12, side=64, steps_per_scene=4),
     },
     "cpu": {
         "anatomy": Schedule(steps=2000, batch=2, side=64, steps_per_scene=20),
