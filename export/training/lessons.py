@@ -107,10 +107,11 @@ class DetectorLesson(Lesson):
         return hu, cut(example.target, grid, "nearest").byte()
 
     def loss(self, logits: Tensor, target: Tensor) -> Tensor:
-        """Dice is taken patch by patch, so that a small clot or a lone false alarm counts."""
+        """Thin clot weighs more, and Dice is taken patch by patch, so that small things count."""
         clot, artery = ((target & bit).bool().float() for bit in (_CLOT, _ARTERY))
         certain = (target & _DOUBTFUL == 0).float()
-        entropy = functional.binary_cross_entropy_with_logits(logits[:, 0], clot, certain)
+        thin = clot * (1 - functional.avg_pool3d(clot[:, None], 5, 1, 2)[:, 0]).square()
+        entropy = functional.binary_cross_entropy_with_logits(logits[:, 0], clot, certain + 4 * thin)
         side_task = functional.binary_cross_entropy_with_logits(logits[:, 1], artery)
         return 10 * entropy + _dice_loss(logits[:, 0].sigmoid() * certain, clot, slack=60) + side_task
 
