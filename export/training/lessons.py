@@ -92,7 +92,7 @@ class DetectorLesson(Lesson):
             (0.45, host.clot_zyx),
             (0.12, scene.decoy_centres),
             (0.25, np.concatenate(vessels)),
-            (0.2, rng.random((64, 3)) * scene.hu.shape),
+            (0.16, rng.uniform(0.1, 0.9, (64, 3)) * scene.hu.shape),
         ]
         target = scene.clot.byte() * _CLOT + scene.doubtful.byte() * _DOUBTFUL + host.artery.byte() * _ARTERY
         return Example(scene.hu, target.float(), places)
