@@ -18,6 +18,9 @@ from engines.runner import Runner
 MIN_ISLAND_ML = 30
 #: An embolus is looked for this many coarse voxels around the lungs and arteries, as clot may hide an artery.
 REACH = 2
+#: Lung is darker than this, but the chest wall around it is not.
+SOLID_HU = -500
+_STRIDE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,7 @@ class Anatomy:
 
 
 def find_anatomy(runner: Runner, hu: Array, grid: Grid) -> Anatomy:
-    coarse = Grid.upright(*grid.bounds_lps(), runner.spec.spacing_mm)
+    coarse = Grid.upright(*_around_patient(hu, grid).bounds_lps(), runner.spec.spacing_mm)
     masks = segment(runner, hu, coarse.index_map(grid), coarse.shape_zyx).mask
     xp = array_module(hu)
     labels = xp.zeros(coarse.shape_zyx, np.uint8)
@@ -72,3 +75,15 @@ def find_anatomy(runner: Runner, hu: Array, grid: Grid) -> Anatomy:
     islands, _ = ndimage_module(hu).label(lung)
     stray = xp.bincount(islands.ravel()) * coarse.voxel_ml < MIN_ISLAND_ML
     return Anatomy(coarse, to_host(labels * ~(lung & stray[islands])))
+
+
+def _around_patient(hu: Array, grid: Grid) -> Grid:
+    """All slices, less the air around the patient, which in a wide field of view would cost whole tiles."""
+    solid = to_host(hu[::_STRIDE, ::_STRIDE, ::_STRIDE].max(axis=0) > SOLID_HU)
+    if not solid.any():
+        return grid
+    in_plane = (
+        slice(max((axis.start - 1) * _STRIDE, 0), min(axis.stop * _STRIDE + 1, size))
+        for axis, size in zip(ndimage.find_objects(solid.view(np.uint8))[0], hu.shape[1:], strict=True)
+    )
+    return grid.crop((slice(0, len(hu)), *in_plane))
