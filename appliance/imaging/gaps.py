@@ -6,10 +6,12 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from appliance.imaging.grid import Floats
 from appliance.imaging.pixels import Hounsfield, SliceError
 
 #: How far a slice may lie from its neighbours' median, on average, beyond three times what is usual for its
 #: series. In 14 real series of 0.8 to 5 mm no slice passed 5 HU; a slice that is half zeros passes 100.
+#: The same limit holds for the step from one slice to the next, which there never passed twice the usual.
 MAX_DEPARTURE_HU = 50
 MAX_NAMED_RUNS = 4
 
@@ -21,12 +23,35 @@ def find_garbled(hu: Hounsfield, seen: list[int]) -> list[int]:
     """
     if len(seen) < 5:
         return []
-    stride = max(min(hu.shape[1:]) // 32, 1)
-    samples = hu[:, ::stride, ::stride][seen]
+    samples = _sample(hu)[seen]
     windows = sliding_window_view(np.pad(samples, [(2, 2), (0, 0), (0, 0)], "reflect"), 5, axis=0)
     departures = np.abs(samples - np.sort(windows)[..., 2]).mean(axis=(1, 2))
-    limit = MAX_DEPARTURE_HU + 3 * np.median(departures)
-    return [z for z, departure in zip(seen, departures, strict=True) if departure > limit]
+    return [seen[index] for index in _outliers(departures)]
+
+
+def describe_breaks(hu: Hounsfield, lost: Collection[int]) -> list[str]:
+    """One sentence if the picture changes abruptly between two neighbouring slices.
+
+    Three or more garbled slices in a row vouch for one another in `find_garbled`; only their edges show.
+    """
+    below = np.array([z for z in range(len(hu) - 1) if z not in lost and z + 1 not in lost], int)
+    samples = _sample(hu)
+    breaks = below[_outliers(np.abs(samples[below + 1] - samples[below]).mean(axis=(1, 2)))]
+    return [
+        f"slice {z + 2} does not continue slice {z + 1}, so some slices are blank, garbled or another "
+        "scan's; send the series again"
+        for z in breaks[:1]
+    ]
+
+
+def _sample(hu: Hounsfield) -> Hounsfield:
+    stride = max(min(hu.shape[1:]) // 32, 1)
+    return hu[:, ::stride, ::stride]
+
+
+def _outliers(departures_hu: Floats) -> list[int]:
+    usual_hu = np.median(departures_hu) if len(departures_hu) else 0
+    return [int(index) for index in np.flatnonzero(departures_hu > MAX_DEPARTURE_HU + 3 * usual_hu)]
 
 
 def fill(hu: Hounsfield, lost: Collection[int]) -> None:

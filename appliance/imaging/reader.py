@@ -45,6 +45,7 @@ def read_volume(series: Series, on_progress: Progress | None = None) -> Volume:
     named = {z: error for z, error in lost.items() if stack.even or error is not _MISSING}
     defects = chain(
         gaps.describe(named, stack.grid.spacing_mm[0]),
+        gaps.describe_breaks(hu, lost),
         stack.defects,
         _unused_files(series.headers),
         _unused_slices(others, chosen),

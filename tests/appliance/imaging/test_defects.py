@@ -94,6 +94,15 @@ def test_file_whose_second_half_was_never_filled_in_is_a_defect(tmp_path, z):
     assert read(tmp_path).defects == (f"slice {z + 1} is garbled (2.5 mm); send the series again",)
 
 
+@pytest.mark.parametrize("zeros", [1280, 2560], ids=["half", "all"])
+@pytest.mark.parametrize("run", [slice(4, 7), slice(0, 5), slice(3, 12)])
+def test_run_of_files_that_were_never_filled_in_is_a_defect(tmp_path, run, zeros):
+    for file in write(tmp_path)[run]:
+        file.write_bytes(file.read_bytes()[:-zeros] + bytes(zeros))
+    (defect,) = read(tmp_path).defects
+    assert "blank, garbled or another scan's" in defect
+
+
 def test_file_replaced_by_another_patients_is_not_read(tmp_path):
     files = write(tmp_path / "a")
     (series,) = find_series([tmp_path / "a"])
