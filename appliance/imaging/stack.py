@@ -20,8 +20,8 @@ PIXEL_RANGE_MM = (0.05, 10.0)
 SAME_POSITION_MM = 0.04
 #: Slices that stray further sideways from the stack's axis would put findings in the wrong place.
 MAX_SIDEWAYS_MM = 2.0
-#: Slices that lie this many times their thickness apart leave tissue unseen between them.
-MAX_PITCH = 1.5
+#: Slices that lie further apart than this, in thicknesses, leave over a fifth of the tissue unseen.
+MAX_PITCH = 1.25
 
 _ORIGINALS = "send the scanner's original axial series"
 

@@ -29,6 +29,13 @@ def test_doubled_slice_does_not_hide_a_missing_one(tmp_path):
     assert read(tmp_path).defects == ("slice 7 is missing (2.5 mm); send the series again",)
 
 
+def test_every_other_slice_of_an_overlapping_series_is_a_defect(tmp_path):
+    for file in write(tmp_path, SliceThickness=3.4)[1::2]:
+        file.unlink()
+    (defect,) = read(tmp_path).defects
+    assert "slices of 3.4 mm lie 5 mm apart" in defect
+
+
 @pytest.fixture(scope="module")
 def headers(tmp_path_factory):
     return [read_header(file) for file in write(tmp_path_factory.mktemp("whole"))]
