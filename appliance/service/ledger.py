@@ -11,7 +11,7 @@ import msgspec
 from appliance.errors import InputError
 from appliance.imaging.series import Series
 from appliance.results.files import FILE_MODE
-from appliance.results.result import Result
+from appliance.results.result import Result, Verdict
 from appliance.service.schema import migrate
 from appliance.service.state import LEDGER_NAME
 from appliance.service.status import State, connect_read_only
@@ -36,6 +36,13 @@ class Ledger:
         """How many results the series has had."""
         query = "SELECT coalesce(max(revision), 0) FROM results WHERE series_id = ?"
         return int(self._connection.execute(query, (series_id,)).fetchone()[0])
+
+    def suspected_slices(self, series_id: int) -> int:
+        """How many slices the current result rests on if it is `suspected`, and otherwise 0."""
+        query = "SELECT json FROM results WHERE series_id = ? ORDER BY revision DESC LIMIT 1"
+        row = self._connection.execute(query, (series_id,)).fetchone()
+        result = msgspec.json.decode(row[0], type=Result) if row else None
+        return result.slices if result and result.verdict is Verdict.SUSPECTED else 0
 
     def receive(self, series: Series) -> int:
         """Note that files of the series have just arrived, and return its id."""
@@ -81,6 +88,11 @@ class Ledger:
         with self._connection as db:
             db.execute(insert, (self.revision(series_id) + 1, result.verdict, _now(), text, series_id))
             self._conclude(series_id, stamps, state, failure=None)
+
+    def uphold(self, series_id: int, stamps: Set[bytes]) -> None:
+        """Let the current result stand for these files too."""
+        with self._connection:
+            self._conclude(series_id, stamps, State.DONE, failure=None)
 
     def fail(self, series_id: int, reason: str, stamps: Set[bytes]) -> None:
         """Give up on the series until a file arrives that is not among `stamps`."""

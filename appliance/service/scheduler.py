@@ -146,8 +146,7 @@ class Scheduler:
         if case.arrival is None:
             self._fail(case, VANISHED, frozenset())
         elif case.held:
-            self._publish(case, case.held, case.arrival, State.DONE)
-            del self._cases[case.key]
+            self._conclude(case, case.held, case.arrival)
         elif self.busy or not start_work:
             self._ledger.set_state(case.id, State.QUEUED)
         elif self._ledger.begin_analysis(case.id) >= MAX_ATTEMPTS:
@@ -155,6 +154,15 @@ class Scheduler:
         else:
             case.runs += 1
             self._job = Job(case, case.arrival, self._submit(case.arrival.series))
+
+    def _conclude(self, case: Case, result: Result, arrival: Arrival) -> None:
+        # Stragglers that come after the inbox was cleared say nothing about the slices that showed the clot.
+        if result.verdict is not Verdict.SUSPECTED and result.slices < self._ledger.suspected_slices(case.id):
+            self._ledger.uphold(case.id, arrival.stamps)
+            log.info("Series %d stays suspected; only %d slices came again.", case.id, result.slices)
+        else:
+            self._publish(case, result, arrival, State.DONE)
+        del self._cases[case.key]
 
     def _publish(self, case: Case, result: Result, arrival: Arrival, state: State) -> None:
         # The file first: after a crash between the two, the series is still owed and is run again.

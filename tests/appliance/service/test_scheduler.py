@@ -133,6 +133,19 @@ def test_suspected_goes_out_at_once_and_late_slices_supersede_it(bench):
     assert (entry.result.slices, entry.revision, entry.supersedes) == (SLICES, 2, "suspected")
 
 
+@pytest.mark.parametrize(("resent", "verdict"), [(3, "suspected"), (SLICES, "not_detected")])
+def test_fewer_slices_never_withdraw_suspected(bench, resent, verdict):
+    sent = bench.send(bench.outbox("CLOT"))
+    bench.wait(2)
+    for file in sent:
+        file.unlink()
+    bench.send(bench.outbox("CLEAR")[:resent])
+    bench.wait(25)
+    bench.restart()
+    bench.wait(25)
+    assert (bench.rows, bench.analysed) == ([("done", verdict)], ["CLOT", "CLEAR"])
+
+
 def test_half_written_file_holds_back_not_detected(bench):
     files = bench.outbox()
     bench.send(files)[-1].write_bytes(files[-1].read_bytes()[:-100])
