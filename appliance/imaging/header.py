@@ -42,15 +42,20 @@ class Header:
     #: How many of its images do not say where they lie.
     unplaced: int = 0
     mentions_tracking: bool = False
+    #: A zip archive may hold a scan, so it stands as a series of its own that cannot be read.
+    archive: bool = False
 
 
 def read_header(path: Path) -> Header | None:
-    """Describe a file; None if it is plainly no DICOM object, or is gone. Damage never raises."""
+    """Describe a file; None if it is plainly no DICOM object or zip, or is gone. Damage never raises."""
     try:
         if not path.is_file():
             return None
         with path.open("rb") as file:
             head = file.read(HEAD_BYTES)
+            if path.suffix.lower() == ".zip" and head.startswith(b"PK"):
+                key = identity.digest(str(path.absolute()))
+                return Header(path, whole=True, key=key, family=key, archive=True)
             if not _is_dicom(head):
                 return Header(path) if _was_dicom(head, path) else None
             found = outline(file)

@@ -15,7 +15,7 @@ from appliance.imaging.header import Header
 from appliance.imaging.identity import is_unique
 from appliance.imaging.passes import FEW_REPEATS, choose_pass
 from appliance.imaging.pixels import Decoder, Hounsfield, SliceError
-from appliance.imaging.series import Series
+from appliance.imaging.series import ZIP_ADVICE, Series
 from appliance.imaging.slices import Slice
 from appliance.imaging.stack import SAME_POSITION_MM, Stack, by_position, heights_mm, lay_out, main_plane
 from appliance.imaging.volume import Volume
@@ -56,6 +56,8 @@ def read_volume(series: Series, on_progress: Progress | None = None) -> Volume:
 def _candidates(headers: Sequence[Header]) -> list[Slice]:
     if slices := [image for header in headers for image in header.slices]:
         return slices
+    if headers[0].archive:
+        raise UnreadableSeriesError(f"the file is {ZIP_ADVICE}")
     if defect := next(_unused_files(headers), None):
         raise UnreadableSeriesError(defect)
     ((refusal, _),) = Counter(header.refusal for header in headers).most_common(1)

@@ -11,6 +11,8 @@ from appliance.errors import InputError
 from appliance.imaging.header import Header, read_header
 from appliance.imaging.identity import digest, is_unique
 
+ZIP_ADVICE = "a zip archive, which is not unpacked; unzip it and send its files"
+
 
 @dataclass(frozen=True)
 class Series:
@@ -31,10 +33,11 @@ def find_series(paths: Iterable[Path]) -> list[Series]:
     """Every series in the given files and folders."""
     paths = list(paths)
     files = list(dict.fromkeys(file for path in paths for file in _walk(path)))
-    if found := group_series(filter(None, map(read_header, files))):
-        return found
-    if archive := next(filter(_is_zip, files), None):
-        raise _zip_error(archive)
+    headers = list(filter(None, map(read_header, files)))
+    if not all(header.archive for header in headers):
+        return group_series(headers)
+    if headers:
+        raise InputError(f"{headers[0].path} is {ZIP_ADVICE}")
     raise InputError(f"no DICOM files were found in {', '.join(map(str, paths))}; give a CT series' folder")
 
 
@@ -89,8 +92,6 @@ def _walk(path: Path) -> Iterator[Path]:
             path.open("rb").close()
     except OSError as error:
         _refuse(error)
-    if _is_zip(path):
-        raise _zip_error(path)
     if not path.is_dir():
         yield path.absolute()
     for folder, _, names in os.walk(path.absolute(), onerror=_refuse) if path.is_dir() else ():
@@ -100,11 +101,3 @@ def _walk(path: Path) -> Iterator[Path]:
 def _refuse(error: OSError) -> NoReturn:
     cause = "does not exist" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
     raise InputError(f"{error.filename} {cause}; check the path and its permissions") from error
-
-
-def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and path.is_file()
-
-
-def _zip_error(path: Path) -> InputError:
-    return InputError(f"{path} is a zip archive, which is not unpacked; unzip it and give the folder")

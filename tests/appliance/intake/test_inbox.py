@@ -3,7 +3,9 @@ import shutil
 
 import pytest
 
+from appliance.errors import UnreadableSeriesError
 from appliance.imaging.header import read_header
+from appliance.imaging.reader import read_volume
 from appliance.intake import inbox as module
 from appliance.intake.inbox import WHOLE, Inbox
 from tests.appliance.service.kit import SLICES, write_tiny
@@ -20,6 +22,16 @@ def test_any_name_and_nesting_is_found_and_other_files_are_ignored(tmp_path):
         file.rename(tmp_path / name)
     (tmp_path / "notes.txt").write_text("not a scan")
     assert only(Inbox(tmp_path)).series.slices == SLICES
+
+
+def test_zip_is_a_series_of_its_own_that_says_why_it_cannot_be_read(tmp_path):
+    write_tiny(tmp_path / "inbox")
+    shutil.move(shutil.make_archive(tmp_path / "study", "zip", tmp_path / "inbox"), tmp_path / "inbox")
+    arrivals = Inbox(tmp_path / "inbox").rescan().values()
+    archive, scan = sorted((arrival.series for arrival in arrivals), key=lambda series: series.slices)
+    assert not read_volume(scan).defects
+    with pytest.raises(UnreadableSeriesError, match="unzip it"):
+        read_volume(archive)
 
 
 def test_links_and_fifos_are_refused(tmp_path):
