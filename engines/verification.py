@@ -33,4 +33,4 @@ def verified(name: str, runner: Runner, reference: Runner) -> Runner:
 
 def _log_odds(probability: Array) -> Array:
     clipped = to_host(probability).astype(np.float32).clip(_LOW, _HIGH)
-    return np.log(clipped / (1 - clipped))
+    return np.asarray(np.log(clipped / (1 - clipped)))
