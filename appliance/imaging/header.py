@@ -36,6 +36,8 @@ class Header:
     instance_uid: str = ""
     accession: str = ""
     phantom: bool = False
+    #: Whether other patients' files may bear all the same UIDs.
+    anonymous: bool = False
     #: What the file is, if it holds nothing that could be a slice of an angiogram.
     refusal: str | None = None
     slices: tuple[Slice, ...] = ()
@@ -94,6 +96,7 @@ def _describe(path: Path, found: Outline, checksum: int) -> Header:
         instance_uid=file.code("SOPInstanceUID") or file.code("MediaStorageSOPInstanceUID"),
         accession=file.text("AccessionNumber"),
         phantom=file.code("ManufacturerModelName") == PHANTOM_MODEL,
+        anonymous=identity.is_anonymous(file),
         refusal=kinds.object_refusal(file),
         mentions_tracking=kinds.mentions_tracking(file),
     )

@@ -28,6 +28,11 @@ def is_unique(uid: str) -> bool:
     return len(re.findall(r"[1-9a-fA-F]", uid)) > 5
 
 
+def is_anonymous(file: Elements) -> bool:
+    keywords = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
+    return not any(is_unique(file.code(keyword)) for keyword in keywords)
+
+
 def family(file: Elements) -> str:
     """What a series' slices share even with a localizer or a dose screen that is filed among them."""
     number = b"" if is_unique(file.code("SeriesInstanceUID")) else file.raw("SeriesNumber")

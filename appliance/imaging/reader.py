@@ -37,6 +37,11 @@ def read_volume(series: Series, on_progress: Progress | None = None) -> Volume:
     _refuse_tracking(slices, series.headers)
     decoder = Decoder()
     chosen, notes = choose_pass(slices, decoder)
+    if len(chosen) < len(slices) and series.headers[0].anonymous:
+        raise UnreadableSeriesError(
+            "the series holds several passes and no unique UID, so they may be two patients'; "
+            "send each scan as a series of its own"
+        )
     stack = lay_out(chosen)
     hu, lost = _decode(stack, decoder, on_progress)
     notes += _compare_repeats(stack, hu, lost, decoder)

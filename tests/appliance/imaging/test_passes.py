@@ -7,7 +7,18 @@ import pytest
 
 from appliance.errors import UnreadableSeriesError
 from appliance.imaging.series import find_series
-from tests.appliance.imaging.scans import AFFINE, SHAPE, assert_same, body, copy, edit, read, renew_uid, write
+from tests.appliance.imaging.scans import (
+    AFFINE,
+    ANONYMISED,
+    SHAPE,
+    assert_same,
+    body,
+    copy,
+    edit,
+    read,
+    renew_uid,
+    write,
+)
 
 
 def write_pass(folder, volume, acquisition):
@@ -64,4 +75,19 @@ def test_scans_that_no_header_tells_apart_are_refused(tmp_path):
     write(tmp_path / "one")
     write_pass(tmp_path / "another", body(2), 1)
     with pytest.raises(UnreadableSeriesError, match="12 positions hold different images"):
+        read(tmp_path)
+
+
+def test_angiogram_is_preferred_to_a_longer_venous_pass(tmp_path):
+    angiogram, venous = body(shape=(80, 32, 40)), body(shape=(200, 32, 40), artery_hu=100)
+    venous.hu[80:, 12:28, 4:36] = 400  # The pelvis.
+    write(tmp_path / "a", angiogram, AcquisitionNumber=1)
+    write(tmp_path / "b", venous, AcquisitionNumber=2)
+    assert_same(read(tmp_path), angiogram)
+
+
+def test_passes_without_any_unique_uid_may_be_two_patients(tmp_path):
+    for seed in (1, 2):
+        write(tmp_path, seed=seed, AcquisitionNumber=seed, FrameOfReferenceUID="0", **ANONYMISED)
+    with pytest.raises(UnreadableSeriesError, match="two patients"):
         read(tmp_path)
