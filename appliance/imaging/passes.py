@@ -6,14 +6,17 @@ from contextlib import suppress
 
 import numpy as np
 
+from appliance.imaging.grid import Floats
 from appliance.imaging.pixels import Decoder, SliceError
 from appliance.imaging.slices import Slice
 from appliance.imaging.stack import SAME_POSITION_MM, by_position, heights_mm, number_slices
 
 #: Up to this many repeated positions are stray copies, not another pass.
 FEW_REPEATS = 5
-#: A pass must be about as long as the longest to compete with it.
+#: A pass must be about as long as the longest to compete with it, or as long as a short adult chest:
+#: an angiogram is often followed by a venous pass that goes on to the pelvis.
 MIN_RELATIVE_LENGTH = 0.8
+CHEST_MM = 180
 #: Opacified blood, as opposed to soft tissue and dense bone.
 CONTRAST_HU = (200, 700)
 SAMPLED_SLICES = 7
@@ -24,10 +27,13 @@ def choose_pass(slices: Sequence[Slice], decoder: Decoder) -> tuple[Sequence[Sli
     passes = _split(slices)
     if len(passes) == 1:
         return slices, ()
-    lengths = [np.ptp(heights_mm(images, slices[0].plane)) for images in passes]
-    full = [p for p, mm in zip(passes, lengths, strict=True) if mm >= MIN_RELATIVE_LENGTH * max(lengths)]
+    heights = [heights_mm(images, slices[0].plane) for images in passes]
+    least_mm = min(MIN_RELATIVE_LENGTH * max(map(np.ptp, heights)), CHEST_MM)
+    full = [images for images, mm in zip(passes, heights, strict=True) if np.ptp(mm) >= least_mm]
+    shortest = min((mm for mm in heights if np.ptp(mm) >= least_mm), key=np.ptp)
+    levels_mm = np.linspace(shortest.min(), shortest.max(), SAMPLED_SLICES + 2)[1:-1]
     # An unenhanced or a delayed pass may come first or last, so only the pixels can tell.
-    chosen = max(full, key=lambda images: _enhancement(images, decoder))
+    chosen = max(full, key=lambda images: _enhancement(images, levels_mm, decoder))
     first, last = chosen[0].acquisition, chosen[-1].acquisition
     used = f"acquisition {first} was" if first == last else f"acquisitions {first} to {last} were"
     return chosen, (f"the series holds {len(passes)} passes over the same positions; {used} used",)
@@ -66,11 +72,12 @@ def _overlap(earlier: Sequence[Slice], later: Sequence[Slice]) -> bool:
     return any(np.mean((low <= heights) & (heights <= high)) > 0.5 for heights in (a, b))
 
 
-def _enhancement(images: Sequence[Slice], decoder: Decoder) -> float:
-    """The share of pixels that are as bright as contrast. Bone adds the same to every pass."""
+def _enhancement(images: Sequence[Slice], levels_mm: Floats, decoder: Decoder) -> float:
+    """The share of pixels that are as bright as contrast. At equal levels, bone adds the same to each."""
     places, (low, high) = by_position(images), CONTRAST_HU
+    heights = heights_mm([place[0] for place in places], images[0].plane)
     shares = []
-    for index in np.linspace(0, len(places) - 1, SAMPLED_SLICES + 2)[1:-1].astype(int):
+    for index in np.abs(heights - levels_mm[:, None]).argmin(axis=1):
         with suppress(SliceError):
             hu = decoder.decode(places[index][0])
             shares.append(np.mean((low <= hu) & (hu <= high)))
