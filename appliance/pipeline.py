@@ -130,7 +130,7 @@ class Analyser:
             flaws, contrast = list(gate.body_part_flaws(anatomy.lung_ml, length_mm)), None
             if not flaws:
                 contrast = measure_contrast(volume, anatomy)
-                flaws += gate.coverage_flaws(measure_coverage(anatomy, volume.grid))
+                flaws += gate.coverage_flaws(measure_coverage(anatomy, volume))
                 flaws += gate.contrast_flaws(contrast)
             flaws += gate.thickness_flaws(volume.slice_mm)
             flaws += (Flaw(Severity.BARS_NOT_DETECTED, defect, incomplete=True) for defect in volume.defects)

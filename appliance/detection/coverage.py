@@ -3,35 +3,56 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from appliance.detection.anatomy import Anatomy
-from appliance.imaging.grid import Floats, Grid
+from appliance.detection.structures import Structure
+from appliance.imaging.grid import Floats
+from appliance.imaging.volume import Volume
+
+#: A pixel that is darker than this in every slice is padding, or the air beside the patient.
+EMPTY_HU = -970
+_SLICE_STRIDE = 4
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """The lung that lies in each face of the scan, as a share of the widest lung section."""
-
+    #: The lung that lies in each face of the scan, over the widest lung section.
     bases: float
     apices: float
     sides: float
+    #: The share of the lung on the poorer side of the trunk; None without a trunk.
+    lesser_side: float | None
 
 
-def measure_coverage(anatomy: Anatomy, grid: Grid) -> Coverage:
+def measure_coverage(anatomy: Anatomy, volume: Volume) -> Coverage:
     """Faces are those of the slices as acquired, so a tilted scan is measured like an upright one."""
-    layer_mm = float(anatomy.grid.spacing_mm[0])
+    grid, layer_mm = volume.grid, float(anatomy.grid.spacing_mm[0])
+    lung_zyx = grid.to_index(anatomy.lung_lps)
     # The nudge keeps a layer of voxel centres that lies exactly one layer deep out of the face.
-    layers = (grid.to_index(anatomy.lung_lps) * grid.spacing_mm) / layer_mm + 1e-3
-    size = np.subtract(grid.shape_zyx, 1) * grid.spacing_mm / layer_mm + 2e-3
-    widest = int(np.bincount(layers[:, 0].clip(0).astype(int)).max())
-    first, last = (int(np.sum(depth < 1)) / widest for depth in (layers[:, 0], size[0] - layers[:, 0]))
+    from_first, from_last = (
+        slices * grid.spacing_mm[0] / layer_mm + 1e-3
+        for slices in (lung_zyx[:, 0], grid.shape_zyx[0] - 1 - lung_zyx[:, 0])
+    )
+    widest = int(np.bincount(from_first.clip(0).astype(int)).max())
+    first, last = (int(np.sum(layers < 1)) / widest for layers in (from_first, from_last))
     bases, apices = (first, last) if grid.affine[2, 0] > 0 else (last, first)
-    return Coverage(bases, apices, _at_field_edge(layers[:, 1:] - size[1:] / 2, size[1:] / 2) / widest)
+    # Two layers, since the field's edge falls anywhere between voxels and the outermost is the least sure.
+    sides = int(np.sum(_depth_in_field_mm(volume, lung_zyx) < 2 * layer_mm)) / 2 / widest
+    return Coverage(bases, apices, sides, _lesser_side(anatomy))
 
 
-def _at_field_edge(from_centre: Floats, half_size: Floats) -> int:
-    """Lung at the image's border, or at the rim of a round field of view with none beyond it."""
-    at_border = np.sum((half_size - abs(from_centre)).min(axis=1) < 1)
-    beyond_rim = np.linalg.norm(from_centre, axis=1) - half_size.max()
-    inside, outside = (np.sum(abs(beyond_rim - ring) < 0.5) for ring in (-1.5, 1.5))
-    return int(at_border + max(inside - outside, 0))
+def _depth_in_field_mm(volume: Volume, voxels_zyx: Floats) -> Floats:
+    """Whole lungs are wrapped in chest wall, so lung at the image's border or beside padding is cut."""
+    filled = np.pad(volume.hu[::_SLICE_STRIDE].max(axis=0) > EMPTY_HU, 1)
+    depth_mm = np.asarray(ndimage.distance_transform_edt(filled, volume.grid.spacing_mm[1:]))
+    return np.asarray(ndimage.map_coordinates(depth_mm, voxels_zyx[:, 1:].T + 1, order=0))
+
+
+def _lesser_side(anatomy: Anatomy) -> float | None:
+    """A cut through the mediastinum touches no lung, but leaves none on one side."""
+    trunk_zyx = np.argwhere(anatomy.mask(Structure.TRUNK))
+    if not len(trunk_zyx):
+        return None
+    left = float(np.mean(anatomy.lung_lps[:, 0] > anatomy.grid.to_lps(np.median(trunk_zyx, axis=0))[0]))
+    return min(left, 1 - left)

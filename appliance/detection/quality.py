@@ -18,6 +18,8 @@ MAX_SLICE_MM = 3.0
 #: Shares of the widest lung section. Real angiograms often end at 30%, inside the lung bases.
 CUT_OFF_SHARE = 0.1
 MAX_CUT_OFF_SHARE = 0.5
+#: Of all lung, on either side of the trunk. The training scans have at least twice this.
+MIN_SIDE_SHARE = 0.15
 #: A scan of the neck or abdomen shows less lung than this; an adult's lungs hold several times more.
 MIN_LUNG_ML = 500
 #: A shorter stack with little lung may be the first slices of an angiogram.
@@ -78,13 +80,19 @@ def contrast_flaws(contrast: Contrast | None) -> Iterator[Flaw]:
 
 
 def coverage_flaws(coverage: Coverage) -> Iterator[Flaw]:
-    for part, share in (("bases", coverage.bases), ("apices", coverage.apices), ("sides", coverage.sides)):
-        at_an_end = part != "sides"
+    remedy = "send a series that covers both lungs"
+    for end, share in (("bases", coverage.bases), ("apices", coverage.apices)):
         if share > MAX_CUT_OFF_SHARE:
-            cause = f"lung {part} cut off at {share:.0%} of the widest section"
-            yield Flaw(Severity.BARS_NOT_DETECTED, cause, "send a series that covers both lungs", at_an_end)
+            cause = f"lung {end} cut off at {share:.0%} of the widest section"
+            yield Flaw(Severity.BARS_NOT_DETECTED, cause, remedy, incomplete=True)
         elif share > CUT_OFF_SHARE:
-            yield Flaw(Severity.LIMITS, f"lung {part} cut off", incomplete=at_an_end)
+            yield Flaw(Severity.LIMITS, f"lung {end} cut off", incomplete=True)
+    if coverage.sides > CUT_OFF_SHARE:
+        severity = Severity.BARS_NOT_DETECTED if coverage.sides > MAX_CUT_OFF_SHARE else Severity.LIMITS
+        yield Flaw(severity, "lung sides cut off by the field of view", remedy)
+    if coverage.lesser_side is not None and coverage.lesser_side < MIN_SIDE_SHARE:
+        cause = "one lung is missing from the images or holds no air"
+        yield Flaw(Severity.BARS_NOT_DETECTED, cause, f"{remedy}, or read this one unaided")
 
 
 def thickness_flaws(slice_mm: float) -> Iterator[Flaw]:

@@ -11,7 +11,7 @@ from appliance.demo.phantom import make_phantom
 from appliance.imaging.grid import Grid
 from appliance.imaging.series import find_series
 from appliance.pipeline import open_analyser
-from tests.appliance.detection.cuts import slices, small_field
+from tests.appliance.detection.cuts import cropped, padded_circle, slices
 
 
 @pytest.fixture(scope="module")
@@ -72,9 +72,16 @@ def test_part_of_a_chest_is_never_not_detected(analyser, clear_phantom, start, s
 
 
 def test_a_field_of_view_around_the_heart_is_never_not_detected(analyser, clear_phantom):
-    cardiac = analyser.examine(small_field(clear_phantom.volume, 90))
+    cardiac = analyser.examine(padded_circle(clear_phantom.volume, 90))
     assert cardiac.verdict == "not_assessable"
     assert "lung sides cut off" in cardiac.reason
+
+
+@pytest.mark.parametrize(("start", "stop"), [(0, 0.5), (0, 0.6), (0, 0.7), (0.35, 1), (0.45, 1)])
+def test_one_side_of_a_chest_is_never_not_detected(analyser, clear_phantom, start, stop):
+    columns = clear_phantom.volume.hu.shape[2]
+    side = cropped(clear_phantom.volume, 2, int(start * columns), int(stop * columns))
+    assert analyser.examine(side).verdict == "not_assessable"
 
 
 @pytest.mark.parametrize(

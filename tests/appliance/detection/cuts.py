@@ -1,4 +1,4 @@
-"""Cut-down and altered copies of a volume."""
+"""Cut-down copies of a volume."""
 
 from dataclasses import replace
 
@@ -7,15 +7,17 @@ import numpy as np
 from appliance.imaging.volume import AIR_HU
 
 
-def slices(volume, start, stop):
-    region = (slice(start, stop), *(slice(0, n) for n in volume.hu.shape[1:]))
+def cropped(volume, axis, start, stop):
+    region = tuple(slice(start, stop) if i == axis else slice(0, n) for i, n in enumerate(volume.hu.shape))
     return replace(volume, hu=np.ascontiguousarray(volume.hu[region]), grid=volume.grid.crop(region))
 
 
-def small_field(volume, radius_mm):
-    """As a cardiac reconstruction: a square image, padded outside its circle."""
-    (_, rows, columns), half = volume.hu.shape, round(radius_mm / volume.grid.spacing_mm[1])
-    region = (slice(0, len(volume.hu)), *(slice(n // 2 - half, n // 2 + half) for n in (rows, columns)))
-    y, x = np.ogrid[-half:half, -half:half]
-    hu = np.where(np.hypot(y, x) < half, volume.hu[region], np.int16(AIR_HU))
-    return replace(volume, hu=hu, grid=volume.grid.crop(region))
+def slices(volume, start, stop):
+    return cropped(volume, 0, start, stop)
+
+
+def padded_circle(volume, radius_mm):
+    """As a cardiac reconstruction in a larger matrix."""
+    y, x = (np.arange(n) - n / 2 for n in volume.hu.shape[1:])
+    inside = np.hypot(y[:, None], x) * volume.grid.spacing_mm[1] < radius_mm
+    return replace(volume, hu=np.where(inside, volume.hu, np.int16(AIR_HU)))

@@ -47,7 +47,7 @@ def test_a_scan_without_arteries_has_no_contrast_to_measure(clear_phantom):
 
 
 def test_whole_lungs_are_not_cut_off(clear_phantom):
-    coverage = measure_coverage(true_anatomy(clear_phantom, clear_phantom.volume), clear_phantom.volume.grid)
+    coverage = measure_coverage(true_anatomy(clear_phantom, clear_phantom.volume), clear_phantom.volume)
     assert (coverage.bases, coverage.apices, coverage.sides) == (0, 0, 0)
 
 
@@ -56,5 +56,5 @@ def test_each_cut_end_is_measured_against_the_widest_section(clear_phantom, shar
     areas = np.isin(clear_phantom.structures, LUNGS).sum(axis=(1, 2))
     first, *_, last = np.flatnonzero(areas >= share * areas.max())
     volume = slices(clear_phantom.volume, first, last + 1)
-    coverage = measure_coverage(true_anatomy(clear_phantom, volume), volume.grid)
+    coverage = measure_coverage(true_anatomy(clear_phantom, volume), volume)
     assert (coverage.bases, coverage.apices) == pytest.approx((share, share), abs=0.06)

@@ -7,10 +7,10 @@ from appliance.detection.contrast import Contrast
 from appliance.detection.coverage import Coverage
 
 
-def assess(*, found=False, hu=350, noise=15, in_trunk=True, bases=0.0, sides=0.0, slice_mm=1.0):
+def assess(*, found=False, hu=350, noise=15, in_trunk=True, bases=0.0, sides=0.0, lesser=0.45, slice_mm=1.0):
     flaws = [
         *quality.contrast_flaws(Contrast(hu, noise, in_trunk)),
-        *quality.coverage_flaws(Coverage(bases, 0, sides)),
+        *quality.coverage_flaws(Coverage(bases, 0, sides, lesser)),
         *quality.thickness_flaws(slice_mm),
     ]
     return *quality.judge(flaws, found=found), [flaw.cause for flaw in flaws]
@@ -29,6 +29,7 @@ def assess(*, found=False, hu=350, noise=15, in_trunk=True, bases=0.0, sides=0.0
         ({"bases": 0.31}, "not_detected", "suspected", "lung bases cut off"),
         ({"bases": 0.51}, "not_assessable", "suspected", "lung bases cut off at 51%"),
         ({"sides": 0.9}, "not_assessable", "suspected", "lung sides cut off"),
+        ({"lesser": 0.05}, "not_assessable", "suspected", "one lung is missing"),
         ({"slice_mm": 1.5000001}, "not_detected", "suspected", ""),
         ({"slice_mm": 3.0000001}, "not_detected", "suspected", "small arteries not assessed"),
         ({"slice_mm": 3.2}, "not_assessable", "suspected", "3.2 mm thick"),
