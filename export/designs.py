@@ -36,7 +36,7 @@ class Design:
 
 ANATOMY = Design(
     name="anatomy",
-    widths=(16, 24, 48, 64, 80),
+    widths=(16, 32, 48, 64),
     spacing_mm=BODY_SPACING_MM,
     tile_zyx=(112, 128, 128),
     outputs=tuple(structure.name.lower() for structure in Structure if structure),

@@ -20,7 +20,6 @@ from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM, Chest, CodedHu, Packe
 
 _STRIDE = BODY_SPACING_MM // CHEST_SPACING_MM
 _LUNG_SPACING_MM = 2
-_MAJORITY_MM = 5
 #: Body voxels kept around the lungs.
 _MARGIN = 2
 _NEEDED_SEEDS = {Structure.TRUNK, Structure.ARTERY, Structure.VEIN}
@@ -117,9 +116,9 @@ def _labels_on(grid: Grid, labels: Array, source: Grid) -> Labels:
 
 
 def _majority(labels: Labels) -> Labels:
-    """The commonest label around each body voxel. Small vessels, the least sure, become lung."""
+    """The commonest label around each body voxel."""
     shares = [
-        ndimage.uniform_filter((labels == structure).astype(np.float32), _MAJORITY_MM)[
+        ndimage.uniform_filter((labels == structure).astype(np.float32), _STRIDE)[
             ::_STRIDE, ::_STRIDE, ::_STRIDE
         ]
         for structure in Structure

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 #: Chosen on the cross-validation folds; see the model card.
-OPERATING_POINT = 0.9
+OPERATING_POINT = 0.93
 
 
 def export(

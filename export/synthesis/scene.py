@@ -17,8 +17,8 @@ from export.synthesis.decoys import DECOYS
 from export.synthesis.fields import NO_SPHERES, Spheres, blur, grain, random_field, stamp, upload
 from export.synthesis.host import Host
 
-#: Acute clot measures 33 +/- 15 HU and chronic clot about 87; in a thin one, contrast shines through.
-CLOT_HU = (20, 115)
+#: Acute clot measures 33 +/- 15 HU and chronic clot about 87.
+CLOT_HU = (20, 95)
 #: A clot that darkens its voxels by less cannot be seen, and is not asked for.
 VISIBLE_HU = 45
 
@@ -30,7 +30,7 @@ class Palette:
     clots: tuple[int, int] = (2, 18)
     #: A multiple of the usual number.
     decoys: float = 1.0
-    trunk_hu: tuple[float, float] = (165, 620)
+    trunk_hu: tuple[float, float] = (190, 620)
     #: The share of scenes with dependent collapse or effusion.
     collapse: float = 0.2
 
@@ -47,7 +47,7 @@ class Scene:
 
 def paint_scene(rng: np.random.Generator, host: Host, palette: Palette) -> Scene:
     chest, like = host.chest, host.tissue_hu
-    sharpness = rng.uniform(0.45, 1.2)
+    sharpness = rng.uniform(0.45, 1.0)
     resolution = (max(0.38 * chest.slice_mm, sharpness), sharpness, sharpness)
 
     def render(shapes: list[Spheres]) -> Tensor:
@@ -70,11 +70,11 @@ def paint_scene(rng: np.random.Generator, host: Host, palette: Palette) -> Scene
     swelling = render([clot.swelling for clot in clots])
 
     clot_hu = rng.uniform(*CLOT_HU) + 10 * random_field(like, 9)
-    kept = ((clot_hu - BLOOD_HU) / max(enhancement, 100)).clamp(max=0.4)
+    kept = ((clot_hu - BLOOD_HU) / max(enhancement, 100)).clamp(max=0.35)
     taken_hu = iodine_hu * body * (1 - kept)
     solid = torch.maximum(torch.maximum(render(decoys), swelling), _collapse(rng, host, palette))
     hu = _fill_in(rng, host, solid, resolution) + (iodine_hu - taken_hu) * (1 - starved * (1 - body))
-    if rng.random() < 0.4:
+    if rng.random() < 0.3:
         hu += _streaks(rng, host)
 
     inside = (body > 0.5) & (host.artery | (swelling > 0.5)) & (hu > 2 * FAINTEST_HU)
@@ -88,13 +88,10 @@ def _new_bolus(rng: np.random.Generator, host: Host, palette: Palette) -> tuple[
     artery, vein = (max(hu - BLOOD_HU, 40) for hu in (host.chest.artery_hu, host.chest.vein_hu))
     wanted = np.exp(rng.uniform(*np.log(palette.trunk_hu))) - BLOOD_HU
     gain = min(wanted / artery, 2.8) if rng.random() < 0.75 else 1.0
-    # The veins are duller than the arteries early in a bolus, and brighter in its weak tail.
-    vein_hu = rng.uniform(0.1, 1) * max(1.2 * gain * artery, 300)
-    vein_gain = min(vein_hu / vein, 2.8) if rng.random() < 0.6 else gain
-    # Unopacified blood swirls into the veins, and dulls whole stretches of the arteries.
-    reach = np.exp(rng.uniform(np.log(8), np.log(70)))
-    swirl = torch.sigmoid(2 * random_field(host.venous, reach) - 1)
-    depths = rng.random(2) * (np.interp(reach, (8, 50), (0.2, 0.55)), 0.8) * (rng.random(2) < 0.55)
+    vein_gain = min(gain * artery * rng.uniform(0.1, 1.2) / vein, 2.8) if rng.random() < 0.5 else gain
+    # Unopacified blood swirls into the veins, and faintly into the arteries.
+    swirl = torch.sigmoid(2 * random_field(host.venous, rng.uniform(8, 30)) - 1.5)
+    depths = rng.random(2) * (0.25, 0.8) * (rng.random(2) < 0.5)
     gains = torch.lerp(gain * (1 - depths[0] * swirl), vein_gain * (1 - depths[1] * swirl), host.venous)
     return host.iodine_hu * gains, gain * artery
 
@@ -114,15 +111,12 @@ def _collapse(rng: np.random.Generator, host: Host, palette: Palette) -> Tensor:
 def _fill_in(rng: np.random.Generator, host: Host, solid: Tensor, resolution: tuple[float, ...]) -> Tensor:
     """The tissue, with air and fat turned to soft tissue where `solid`."""
     tissue_hu = host.tissue_hu
-    # Collapsed lung and tumours take up contrast, unevenly.
-    level_hu = 25 + 100 * rng.random() ** 2
-    mottle_hu = 0.25 * level_hu * random_field(solid, rng.uniform(6, 25))
-    filling_hu = level_hu + mottle_hu + host.noise_hu * grain(solid, resolution)
+    filling_hu = rng.uniform(25, 75) + 15 * random_field(solid, 25) + host.noise_hu * grain(solid, resolution)
     return torch.lerp(tissue_hu, filling_hu, solid * ((10 - tissue_hu) / 50).clamp(0, 1))
 
 
 def _streaks(rng: np.random.Generator, host: Host) -> Tensor:
-    """Bright and dark rays from the vena cava, and its broad shadows, fading with distance."""
+    """Bright and dark rays from the vena cava, fading with distance."""
     device = host.venous.device
     z, y, x = (
         torch.arange(n, device=device) - c
@@ -131,10 +125,8 @@ def _streaks(rng: np.random.Generator, host: Host) -> Tensor:
     angle, distance = torch.atan2(y[:, None], x), torch.hypot(y[:, None].float(), x.float())
     orders, phases = upload([2 * rng.integers(1, 12, 6), rng.uniform(0, 7, 6)], device)[:, :, None, None]
     rays = torch.sin(orders * angle + phases).mean(0) * torch.exp(-distance / rng.uniform(15, 40))
-    banding = torch.cos(z / rng.uniform(1, 20))
-    shadow = torch.sin(angle + phases[0]).square() * torch.exp(-distance / rng.uniform(15, 30))
-    level = torch.exp(-((z[:, None, None] / 50) ** 2))
-    return level * (rng.uniform(150, 550) * banding[:, None, None] * rays - rng.uniform(0, 220) * shadow)
+    along = torch.exp(-((z / 45) ** 2)) * torch.cos(z / rng.uniform(4, 25))
+    return rng.uniform(150, 550) * along[:, None, None] * rays
 
 
 def _centres(rng: np.random.Generator, shapes: list[Spheres]) -> np.ndarray:

@@ -22,8 +22,6 @@ class Poses:
     #: The shares of patches that are mirrored, and turned any way at all.
     mirrored: float = 0.0
     tumbled: float = 0.0
-    #: The share of batches with the stair steps of a patient who breathes while the table moves.
-    stepped: float = 0.0
 
 
 def sampling_grid(
@@ -44,12 +42,6 @@ def sampling_grid(
     grid = functional.interpolate(
         upload(unit_xyz, like.device), (side,) * 3, mode="trilinear", align_corners=True
     )
-    if rng.random() < poses.stepped:
-        turns_of_gantry = np.arange(side) / rng.uniform(4, 14) % 1 - 0.5
-        shift_xyz = (
-            rng.normal(0, 2, (count, 3, 1)) * turns_of_gantry * 2 / np.reshape(like.shape[::-1], (3, 1))
-        )
-        grid += upload(shift_xyz, like.device)[..., None, None]
     return grid.permute(0, 2, 3, 4, 1)
 
 

@@ -92,7 +92,7 @@ class DetectorLesson(Lesson):
             (0.45, host.clot_zyx),
             (0.12, scene.decoy_centres),
             (0.25, np.concatenate(vessels)),
-            (0.16, rng.uniform(0.1, 0.9, (64, 3)) * scene.hu.shape),
+            (0.2, rng.random((64, 3)) * scene.hu.shape),
         ]
         target = scene.clot.byte() * _CLOT + scene.doubtful.byte() * _DOUBTFUL + host.artery.byte() * _ARTERY
         return Example(scene.hu, target.float(), places)
@@ -101,17 +101,16 @@ class DetectorLesson(Lesson):
         self, rng: np.random.Generator, example: Example, count: int, side: int
     ) -> tuple[Tensor, Tensor]:
         centres = example.centres(rng, count) + rng.uniform(-0.35, 0.35, (count, 3)) * side
-        poses = Poses(turn_degrees=14, scale=0.13, warp=1.3, mirrored=0.5, tumbled=0.2, stepped=0.15)
+        poses = Poses(turn_degrees=14, scale=0.13, warp=1.3, mirrored=0.5, tumbled=0.2)
         grid = sampling_grid(rng, centres, side, poses, example.hu)
         hu = other_scanner(rng, cut_hu(example.hu, grid), most_noise_hu=45, fine=True)
         return hu, cut(example.target, grid, "nearest").byte()
 
     def loss(self, logits: Tensor, target: Tensor) -> Tensor:
-        """Thin clot weighs more, and Dice is taken patch by patch, so that small things count."""
+        """Dice is taken patch by patch, so that a small clot or a lone false alarm counts."""
         clot, artery = ((target & bit).bool().float() for bit in (_CLOT, _ARTERY))
         certain = (target & _DOUBTFUL == 0).float()
-        thin = clot * (1 - functional.avg_pool3d(clot[:, None], 5, 1, 2)[:, 0]).square()
-        entropy = functional.binary_cross_entropy_with_logits(logits[:, 0], clot, certain + 4 * thin)
+        entropy = functional.binary_cross_entropy_with_logits(logits[:, 0], clot, certain)
         side_task = functional.binary_cross_entropy_with_logits(logits[:, 1], artery)
         return 10 * entropy + _dice_loss(logits[:, 0].sigmoid() * certain, clot, slack=60) + side_task
 
@@ -147,7 +146,7 @@ class AnatomyLesson(Lesson):
         self, rng: np.random.Generator, example: Example, count: int, side: int
     ) -> tuple[Tensor, Tensor]:
         centres = example.centres(rng, count) + rng.uniform(-0.25, 0.25, (count, 3)) * side
-        grid = sampling_grid(rng, centres, side, Poses(turn_degrees=10, scale=0.13, warp=2.5), example.hu)
+        grid = sampling_grid(rng, centres, side, Poses(turn_degrees=10, scale=0.13, warp=2.2), example.hu)
         hu = other_scanner(rng, cut_hu(example.hu, grid), most_noise_hu=70, fine=False)
         scanned = _field_of_view(rng, count, side, hu.device)
         return torch.where(scanned, hu, AIR_HU), (cut(example.target, grid, "nearest") * scanned).byte()

@@ -54,9 +54,7 @@ def fit(
     supply = batches(rng, lesson, files, schedule, device)
     losses, saved_at = [], monotonic()
     for step in range(done + 1, schedule.steps + 1):
-        optimiser.param_groups[0]["lr"] = schedule.learning_rate * _rate_share(
-            (step - 0.5) / schedule.steps * schedule.cycles % 1
-        )
+        optimiser.param_groups[0]["lr"] = schedule.learning_rate * _rate_share(step / (schedule.steps + 1))
         loss = forward(*next(supply))
         optimiser.zero_grad()
         torch.autograd.backward(loss)

@@ -11,15 +11,13 @@ class Schedule:
     side: int
     steps_per_scene: int
     learning_rate: float = 3e-3
-    #: How many times the rate warms up and falls to nothing.
-    cycles: int = 1
 
 
-#: By the kind of device, then by network. The GPU's made the shipped model; the CPU's are far shorter.
+#: By the kind of device, then by network. The GPU's made the shipped model; the CPU's see a tenth as much.
 SCHEDULES = {
     "cuda": {
-        "anatomy": Schedule(steps=4500, batch=4, side=80, steps_per_scene=4),
-        "detector": Schedule(steps=19000, batch=12, side=64, steps_per_scene=4, cycles=2),
+        "anatomy": Schedule(steps=1500, batch=4, side=80, steps_per_scene=4),
+        "detector": Schedule(steps=8500, batch=16, side=64, steps_per_scene=3),
     },
     "cpu": {
         "anatomy": Schedule(steps=2000, batch=2, side=64, steps_per_scene=20),
