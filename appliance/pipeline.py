@@ -143,9 +143,7 @@ class Analyser:
         return Examination(
             verdict,
             reason,
-            limitations=()
-            if verdict == Verdict.SKIPPED
-            else (*(flaw.cause for flaw in flaws), *volume.notes),
+            limitations=(*gate.limitations(flaws, verdict), *volume.notes),
             quality=Quality(
                 artery_hu=contrast.lumen_hu if contrast and contrast.in_trunk else None,
                 incomplete=any(flaw.incomplete for flaw in flaws),

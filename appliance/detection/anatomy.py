@@ -18,6 +18,8 @@ from engines.runner import Runner
 MIN_ISLAND_ML = 30
 #: An embolus is looked for this many coarse voxels around the lungs and arteries, as clot may hide an artery.
 REACH = 2
+#: And this many around the trunk, since a main artery is easily taken for a vein or, full of clot, missed.
+CENTRAL_REACH = 20
 #: Lung is darker than this, but the chest wall around it is not.
 SOLID_HU = -500
 _STRIDE = 4
@@ -44,7 +46,9 @@ class Anatomy:
     @cached_property
     def territory(self) -> NDArray[np.bool_]:
         """Where a pulmonary artery can be."""
-        return ndimage.maximum_filter(self.mask(*LUNGS, *ARTERIES), 2 * REACH + 1)
+        central = ndimage.maximum_filter(self.mask(Structure.TRUNK), 2 * CENTRAL_REACH + 1)
+        central &= ~self.mask(Structure.AORTA, Structure.RIGHT_HEART)
+        return central | ndimage.maximum_filter(self.mask(*LUNGS, *ARTERIES), 2 * REACH + 1)
 
     def territory_grid(self, spacing_mm: float) -> Grid:
         """The upright grid around the lungs, and the trunk, which may stand before them."""

@@ -81,7 +81,7 @@ def _describe(component: Component, grid: Grid, volume: Volume, anatomy: Anatomy
 
 
 def _score(component: Component, voxel_ml: float) -> float:
-    """The paper takes the probability at the point, which is near 1 for specks too, and so ranks poorly."""
+    """The paper takes the probability at the point alone, by which a speck could outrank a lobar clot."""
     confidence = np.quantile(component.probabilities, 0.75)
     return float(confidence * -np.expm1(-len(component.probabilities) * voxel_ml / SPECK_ML))
 

@@ -118,3 +118,10 @@ def judge(flaws: list[Flaw], *, found: bool) -> tuple[Verdict, str | None]:
     if severity == Severity.NOT_A_CHEST:
         return Verdict.SKIPPED, next(flaw.reason for flaw in flaws if flaw.severity == severity)
     return Verdict.NOT_ASSESSABLE, ". ".join(flaw.reason for flaw in flaws if flaw.severity > Severity.LIMITS)
+
+
+def limitations(flaws: list[Flaw], verdict: Verdict) -> list[str]:
+    """The flaws that the verdict's reason does not name, on a series that is a candidate at all."""
+    if verdict == Verdict.SKIPPED:
+        return []
+    return [flaw.cause for flaw in flaws if verdict == Verdict.SUSPECTED or flaw.severity == Severity.LIMITS]

@@ -91,4 +91,4 @@ def test_a_missing_slice_bars_not_detected_but_not_suspected(analyser, request, 
     write_series(request.getfixturevalue(phantom).volume, tmp_path, seed=3)[40].unlink()
     result = analyser.analyse(*find_series([tmp_path]))
     assert (result.verdict, result.quality.incomplete) == (verdict, True)
-    assert any("missing" in limitation for limitation in result.limitations)
+    assert ["missing" in cause for cause in (result.reason, *result.limitations) if cause] == [True]

@@ -35,7 +35,6 @@ def test_labelled_emboli_are_found(analyser, real_data, name):
         ("lidc-c", "not_detected", 321),
         ("qin-d", "not_detected", 232),
         ("qin-c", "not_detected", 229),
-        ("lidc-e", "not_assessable", 157),
         ("no-contrast", "not_assessable", None),
         ("bases-only", "not_assessable", None),
         ("abdomen", "skipped", None),
@@ -46,6 +45,14 @@ def test_scans_without_emboli(analyser, real_data, name, verdict, trunk_hu):
     assert result.verdict == verdict
     if trunk_hu:
         assert result.quality.artery_hu == pytest.approx(trunk_hu, rel=0.15)
+
+
+@pytest.mark.parametrize(("name", "trunk_hu"), [("lidc-e", 157), ("spie-a", 193)])
+def test_weak_contrast_is_named_and_never_not_detected(analyser, real_data, name, trunk_hu):
+    result = analyser.analyse(*find_series([real_data / "scans" / name]))
+    assert result.verdict in ("suspected", "not_assessable")
+    assert "weak contrast" in (result.reason or result.limitations[0])
+    assert result.quality.artery_hu == pytest.approx(trunk_hu, rel=0.15)
 
 
 def test_no_half_of_a_real_chest_is_not_detected(analyser, real_data):

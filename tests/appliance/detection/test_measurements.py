@@ -58,3 +58,11 @@ def test_each_cut_end_is_measured_against_the_widest_section(clear_phantom, shar
     volume = slices(clear_phantom.volume, first, last + 1)
     coverage = measure_coverage(true_anatomy(clear_phantom, volume), volume)
     assert (coverage.bases, coverage.apices) == pytest.approx((share, share), abs=0.06)
+
+
+def test_a_main_artery_that_is_taken_for_something_else_is_still_searched(clear_phantom):
+    true = true_anatomy(clear_phantom, clear_phantom.volume)
+    arteries = true.mask(Structure.ARTERY)
+    mistaken = Anatomy(true.grid, true.labels * ~arteries)
+    assert mistaken.territory[ndimage.binary_erosion(arteries)].all()
+    assert not mistaken.territory[0].any()
