@@ -13,7 +13,7 @@ class Schedule:
     learning_rate: float = 3e-3
 
 
-#: By the kind of device, then by network. The GPU's made the shipped model; the CPU's see a tenth as much.
+#: By the kind of device, then by network. The GPU's made the shipped model; the CPU's are far shorter.
 SCHEDULES = {
     "cuda": {
         "anatomy": Schedule(steps=1500, batch=4, side=80, steps_per_scene=4),
