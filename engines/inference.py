@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from engines.arrays import Array, Region, Shape, array_module
 from engines.errors import ModelError
 from engines.kernels.merge import merge
 from engines.kernels.resample import resample_windows
-from engines.runner import Runner
+from engines.runner import Runner, Shrinkable
 from engines.tiling import plan_tiles
 
 
@@ -28,13 +29,13 @@ def segment(
     index_map: NDArray[np.float64],
     shape_zyx: Shape,
     *,
-    wanted: Callable[[Region], bool] | None = None,
+    wanted: Callable[[Region], Region | None] = lambda region: region,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Segmentation:
     """Segment the grid of `shape_zyx` whose indices `index_map` takes to those of `hu`.
 
-    A tile that `wanted` refuses counts as probability 0, also where it overlaps a neighbour, so refuse only
-    tiles that hold nothing of interest. `on_progress` hears (done, total) after each tile that runs.
+    `wanted` gives the box around whatever is of interest in a tile, or None. The rest of the tile counts as
+    probability 0, also where it overlaps a neighbour. `on_progress` hears (done, total) after each tile.
     """
     spec, xp = runner.spec, array_module(hu)
     if spec.overlap >= min(spec.tile_zyx):
@@ -42,10 +43,14 @@ def segment(
             f"The tiles of {spec.file} are no larger than their overlap; export the model again."
         )
     tiles = plan_tiles(shape_zyx, spec.tile_zyx, spec.overlap)
-    tiles = [tile for tile in tiles if wanted is None or wanted(tile.region)]
+    tiles = [tile.within(box) for tile in tiles if (box := wanted(tile.region))]
+    # The largest goes first, so that a runner's memory is allocated once.
+    tiles.sort(key=lambda tile: -prod(tile.extent_zyx))
     probability = xp.zeros((len(spec.outputs), *shape_zyx), np.float32)
     mask = xp.zeros(probability.shape, bool)
     for done, tile in enumerate(tiles, 1):
+        if isinstance(runner, Shrinkable):
+            runner.fit(tile.extent_zyx)
         resample_windows(hu, _starting_at(tile.origin_zyx, index_map), spec.windows_hu, out=runner.input)
         merge(runner.run(), tile, spec.threshold, probability, mask)
         if on_progress:

@@ -3,18 +3,24 @@
 import os
 import sys
 from functools import cache
+from math import prod
 from typing import Any
 
-from engines.arrays import Array
+import numpy as np
+
+from engines.arrays import Array, Shape
 from engines.errors import ModelError
 from engines.model import Model
 from engines.runner import input_shape, output_shape
+from engines.tiling import round_up
 
 _CONVERTER = "openvino.tools.ovc"
 _SETTINGS = {
     "PERFORMANCE_HINT": "LATENCY",
     # Pinned threads cannot step aside when the receiver or a decoder wants their core.
     "ENABLE_CPU_PINNING": False,
+    # Code is compiled for each shape of tile. By default thousands are kept, and a daemon would swell.
+    "CPU_RUNTIME_CACHE_CAPACITY": 100,
 }
 
 
@@ -36,36 +42,46 @@ def import_openvino() -> Any:
     return openvino
 
 
+def describe_cpu() -> str:
+    return str(import_openvino().Core().get_property("CPU", "FULL_DEVICE_NAME")).strip()
+
+
 class OpenVinoRunner:
-    def __init__(self, model: Model, network: str) -> None:
-        self.spec = model.spec(network)
+    def __init__(self, model: Model, network: str, *, exact: bool = False) -> None:
+        """An `exact` runner computes in FP32 on any processor, to serve as a reference."""
+        settings = _SETTINGS | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {})
+        self.spec, ov = model.spec(network), import_openvino()
+        core, path = ov.Core(), model.folder / self.spec.file
         try:
-            self._request = _compile(model.read_onnx(network), input_shape(self.spec)).create_infer_request()
+            graph = core.read_model(model.read_onnx(network))
+            graph.reshape([1, *input_shape(self.spec)])
+            gives = tuple(graph.output().shape)[1:]
+            graph.reshape([1, len(self.spec.windows_hu), -1, -1, -1])
+            self._request = core.compile_model(_with_fp32_ends(graph), "CPU", settings).create_infer_request()
         except RuntimeError as error:
             raise ModelError(
-                f"OpenVINO cannot run {model.folder / self.spec.file} on tiles of {input_shape(self.spec)}; "
-                "export the model again."
+                f"OpenVINO cannot run {path} on tiles of {input_shape(self.spec)}; export the model again."
             ) from error
-        # Views of the request's own tensors, so that nothing is copied on the way in or out.
-        self.input: Array = self._request.get_input_tensor().data[0]
-        self._output: Array = self._request.get_output_tensor().data[0]
-        if self._output.shape != output_shape(self.spec):
+        if gives != output_shape(self.spec):
             raise ModelError(
-                f"{model.folder / self.spec.file} gives {self._output.shape} where its manifest says "
-                f"{output_shape(self.spec)}; export the model again."
+                f"{path} gives {gives} where its manifest says {output_shape(self.spec)}; "
+                "export the model again."
             )
+        self._memory = np.zeros(prod(input_shape(self.spec)), np.float32)
+        self.fit(self.spec.tile_zyx)
+
+    def fit(self, extent_zyx: Shape) -> None:
+        shape = (len(self.spec.windows_hu), *(round_up(side, self.spec.tile_zyx) for side in extent_zyx))
+        self.input: Array = self._memory[: prod(shape)].reshape(shape)
 
     def run(self) -> Array:
-        self._request.infer(share_outputs=True)
-        return self._output
+        output: Array = self._request.infer(self.input[None], share_inputs=True, share_outputs=True)[0][0]
+        return output
 
 
-def _compile(onnx: bytes, shape: tuple[int, ...]) -> Any:
+def _with_fp32_ends(graph: Any) -> Any:
     ov = import_openvino()
-    core = ov.Core()
-    graph = core.read_model(onnx)
-    graph.reshape([1, *shape])
     ends = ov.preprocess.PrePostProcessor(graph)
     ends.input().tensor().set_element_type(ov.Type.f32)
     ends.output().tensor().set_element_type(ov.Type.f32)
-    return core.compile_model(ends.build(), "CPU", _SETTINGS)
+    return ends.build()

@@ -1,14 +1,14 @@
 """What every runtime looks like to the rest of the product."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
-from engines.arrays import Array
+from engines.arrays import Array, Shape
 from engines.model import Model, NetworkSpec
 
 
 class Runner(Protocol):
-    """One network, fixed to one tile shape. Fill `input`, then call `run`."""
+    """One network, set for its largest tile. Fill `input`, then call `run`."""
 
     spec: NetworkSpec
     #: (windows, *tile), allocated once: FP16 on the GPU, FP32 on the host, where FP16 arithmetic is slow.
@@ -16,6 +16,14 @@ class Runner(Protocol):
 
     def run(self) -> Array:
         """The probabilities (outputs, *tile), in a buffer that the next call overwrites."""
+
+
+@runtime_checkable
+class Shrinkable(Protocol):
+    """A runner that can spare itself the part of a tile that is not needed."""
+
+    def fit(self, extent_zyx: Shape) -> None:
+        """Make `input` the least tile that the network takes and that holds this extent."""
 
 
 #: Makes the runner for one of a model's networks.

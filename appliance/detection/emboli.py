@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -12,7 +13,7 @@ from appliance.detection.contrast import BLOOD_HU
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
 from appliance.results.result import Finding, Level
-from engines.arrays import Array, Region
+from engines.arrays import Array
 from engines.inference import segment
 from engines.kernels.resample import resample
 from engines.runner import Runner
@@ -43,15 +44,12 @@ def find_emboli(
     """Every candidate, best first. `hu` is the volume's attenuation on the runner's device."""
     grid = anatomy.territory_grid(runner.spec.spacing_mm)
 
-    def holds_territory(region: Region) -> bool:
-        return bool(anatomy.territory[anatomy.grid.region_around(grid.crop(region))].any())
-
     clot = segment(
         runner,
         hu,
         grid.index_map(volume.grid),
         grid.shape_zyx,
-        wanted=holds_territory,
+        wanted=partial(anatomy.territory_within, grid),
         on_progress=on_progress,
     )
     emboli = [

@@ -25,15 +25,14 @@ def merge_plain(values: Array, tile: Tile, threshold: float, probability: Array,
 
 def merge_fused(values: Array, tile: Tile, threshold: float, probability: Array, mask: Array) -> None:
     """`values` is FP16 and `probability` is FP32."""
-    extent = tuple(weights.size for weights in tile.weights)
     launch(
         "merge",
-        extent,
+        tile.extent_zyx,
         values,
         by_value(values.shape[1:], np.int32),
         array_module(values).asarray(np.concatenate(tile.weights)),
         by_value(tile.origin_zyx, np.int32),
-        by_value(extent, np.int32),
+        by_value(tile.extent_zyx, np.int32),
         np.float32(threshold),
         probability,
         mask,

@@ -22,6 +22,11 @@ class Echo:
         return self.input[:1] * self.gain
 
 
+class ShrinkingEcho(Echo):
+    def fit(self, extent_zyx):
+        self.input = np.empty((len(self.input), *extent_zyx), np.float32)
+
+
 @pytest.mark.parametrize("shape", [SHAPE, (16, 32, 48), (5, 70, 9), (1, 1, 1)])
 def test_tiles_leave_no_trace(model, hu, shape):
     result = segment(Echo(model), hu, INDEX_MAP, shape)
@@ -37,7 +42,7 @@ def test_refused_tiles_are_not_run_and_stay_zero(model, hu):
         hu,
         INDEX_MAP,
         SHAPE,
-        wanted=lambda region: region[0].start == 0,
+        wanted=lambda region: region if region[0].start == 0 else None,
         on_progress=lambda *step: progress.append(step),
     )
     whole = segment(Echo(model), hu, INDEX_MAP, SHAPE)
@@ -45,6 +50,25 @@ def test_refused_tiles_are_not_run_and_stay_zero(model, hu):
     np.testing.assert_array_equal(result.probability[:, :7], whole.probability[:, :7])
     assert not result.probability[:, 16:].any()
     assert not result.mask[:, 16:].any()
+
+
+@pytest.mark.parametrize("shrinks", [False, True])
+def test_tiles_cut_down_to_a_box_give_the_same_inside_it_and_nothing_outside(model, hu, shrinks):
+    runner = (ShrinkingEcho if shrinks else Echo)(model)
+    box = np.s_[3:20, 7:39, 20:45]
+
+    def wanted(region):
+        return (
+            box
+            if all(a.start < b.stop and b.start < a.stop for a, b in zip(region, box, strict=True))
+            else None
+        )
+
+    expected = np.zeros((1, *SHAPE))
+    expected[:, *box] = segment(runner, hu, INDEX_MAP, SHAPE).probability[:, *box]
+    np.testing.assert_allclose(
+        segment(runner, hu, INDEX_MAP, SHAPE, wanted=wanted).probability, expected, atol=1e-5
+    )
 
 
 def test_overflow_never_reads_as_nothing_found(model, hu):

@@ -12,9 +12,11 @@ from engines.openvino_runner import OpenVinoRunner
 
 @pytest.mark.parametrize("network", ["anatomy", "detector"])
 def test_each_tile_matches_pytorch(model, torch_modules, network):
-    runner = OpenVinoRunner(model, network)
-    for seed in range(2):
-        tile = np.random.default_rng(seed).random(runner.input.shape, np.float32)
+    runner, rng = OpenVinoRunner(model, network), np.random.default_rng(0)
+    for extent, shape in [((16, 32, 48), (16, 32, 48)), ((3, 17, 16), (16, 32, 16))] * 2:
+        runner.fit(extent)
+        assert runner.input.shape[1:] == shape
+        tile = rng.random(runner.input.shape, np.float32)
         runner.input[...] = tile
         expected = torch_modules[network](torch.from_numpy(tile)[None])[0]
         np.testing.assert_allclose(runner.run(), expected, atol=0.02)

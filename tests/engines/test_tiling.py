@@ -17,6 +17,14 @@ def test_fewest_tiles_that_overlap_enough(length, side, overlap):
     assert fewer == 0 or fewer * side - (fewer - 1) * overlap < length
 
 
+@given(length=st.integers(97, 600))
+def test_tiles_are_no_longer_than_they_need_be(length):
+    tiles = plan_tiles((1, 1, length), (8, 16, 96), 16)
+    (side,) = {tile.extent_zyx[2] for tile in tiles}
+    assert side % 8 == 0
+    assert len(tiles) * (side - 8 - 16) + 16 < length <= len(tiles) * (side - 16) + 16
+
+
 @given(shape=st.tuples(*[st.integers(1, 50)] * 3), overlap=st.integers(0, 12))
 def test_weights_sum_to_one_everywhere(shape, overlap):
     total = np.zeros(shape)

@@ -66,3 +66,14 @@ def test_a_main_artery_that_is_taken_for_something_else_is_still_searched(clear_
     mistaken = Anatomy(true.grid, true.labels * ~arteries)
     assert mistaken.territory[ndimage.binary_erosion(arteries)].all()
     assert not mistaken.territory[0].any()
+
+
+@pytest.mark.parametrize("region", [np.s_[0:60, 0:70, 0:90], np.s_[100:190, 60:150, 170:250]])
+def test_a_tile_cut_to_the_territory_loses_none_of_it(clear_phantom, region):
+    anatomy = true_anatomy(clear_phantom, clear_phantom.volume)
+    grid = anatomy.territory_grid(1)
+    voxels = np.mgrid[region].reshape(3, -1).T
+    inside = voxels[anatomy.territory[anatomy.grid.nearest_voxels(grid.to_lps(voxels))]]
+    box = anatomy.territory_within(grid, region)
+    assert len(inside)
+    assert all(axis.start <= i.min() and i.max() < axis.stop for axis, i in zip(box, inside.T, strict=True))
