@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
 
@@ -16,6 +16,7 @@ from appliance.detection.anatomy import find_anatomy
 from appliance.detection.contrast import measure_contrast
 from appliance.detection.coverage import measure_coverage
 from appliance.detection.emboli import Embolus, find_emboli
+from appliance.detection.motion import measure_motion_mm
 from appliance.detection.quality import Flaw, Severity
 from appliance.errors import NotCandidateError, UnreadableSeriesError
 from appliance.imaging.grid import Grid
@@ -24,6 +25,8 @@ from appliance.imaging.series import Series
 from appliance.imaging.volume import Volume
 from appliance.results.result import Finding, Quality, Result, Verdict
 from engines.backend import Backend, open_backend
+from engines.discovery import gpu_faults
+from engines.errors import EngineError
 from engines.kernels.resample import resample
 from engines.model import Model, load_model
 
@@ -43,6 +46,8 @@ class Examination:
     emboli: tuple[Embolus, ...] = ()
     #: All, whatever their score.
     candidates: tuple[Finding, ...] = ()
+    #: Why the CPU had to take over.
+    gpu_fault: str | None = None
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -113,15 +118,30 @@ class Analyser:
             findings=seen.findings,
             quality=seen.quality,
             model=self.model.manifest.name,
-            backend=self._backend.name,
-            warnings=self.warnings,
+            backend="cpu" if seen.gpu_fault else self._backend.name,
+            warnings=(*self.warnings, seen.gpu_fault) if seen.gpu_fault else self.warnings,
             timings_ms=stages.timings_ms,
             finished_at=datetime.now(UTC),
             phantom=series.phantom,
         )
 
     def examine(self, volume: Volume, stages: Stages | None = None) -> Examination:
+        """If the GPU fails, the CPU finishes this scan. The next one tries the GPU again."""
         stages = stages or Stages()
+        if not self._backend.on_gpu:
+            return self._examine(volume, stages)
+        try:
+            with gpu_faults("The GPU failed"):
+                return self._examine(volume, stages)
+        except EngineError as error:
+            fault = f"This scan was finished on the CPU, which is slower. {error}"
+        return replace(self._on_cpu.examine(volume, stages), gpu_fault=fault)
+
+    @cached_property
+    def _on_cpu(self) -> "Analyser":
+        return Analyser(self.model, open_backend("cpu"))
+
+    def _examine(self, volume: Volume, stages: Stages) -> Examination:
         with stages.run("anatomy"):
             hu = self._backend.upload(volume.hu)
             anatomy = find_anatomy(self._anatomy, hu, volume.grid)
@@ -132,6 +152,7 @@ class Analyser:
                 contrast = measure_contrast(volume, anatomy)
                 flaws += gate.coverage_flaws(measure_coverage(anatomy, volume))
                 flaws += gate.contrast_flaws(contrast)
+                flaws += gate.motion_flaws(measure_motion_mm(volume, anatomy))
             flaws += gate.thickness_flaws(volume.slice_mm)
             flaws += (Flaw(Severity.BARS_NOT_DETECTED, defect, incomplete=True) for defect in volume.defects)
         candidates = []

@@ -40,6 +40,17 @@ class Backend:
         self._may_fall_back = may_fall_back
         self._runners: dict[tuple[Path, object], Runner] = {}
 
+    @property
+    def on_gpu(self) -> bool:
+        return self._gpu is not None
+
+    @property
+    def device(self) -> str:
+        """The card or the processor, by name."""
+        from engines.openvino_runner import describe_cpu
+
+        return self._gpu.description if self._gpu else describe_cpu()
+
     def load(self, model: Model, network: str) -> Runner:
         """The network's runner, which is made once and lasts until the back end is closed."""
         key = (model.folder, model.spec(network))
@@ -97,6 +108,7 @@ def open_backend(name: str = "auto", cache_dir: Path | None = None) -> Backend:
 
 def _open_tensorrt(name: str, cache_dir: Path | None) -> Backend:
     from engines.gpu import Gpu
+    from engines.openvino_runner import OpenVinoRunner
     from engines.plans import PlanCache
     from engines.tensorrt_library import import_tensorrt
     from engines.tensorrt_runner import TensorRtRunner
@@ -107,7 +119,8 @@ def _open_tensorrt(name: str, cache_dir: Path | None) -> Backend:
     plans = PlanCache(library, gpu.description, cache_dir)
 
     def load(model: Model, network: str) -> Runner:
-        return verified(library.name, TensorRtRunner(plans, model, network), _load_on_cpu(model, network))
+        runner = TensorRtRunner(plans, model, network)
+        return verified(library.name, runner, OpenVinoRunner(model, network, exact=True))
 
     return Backend(library.name, load, gpu, may_fall_back=name == "auto")
 

@@ -1,34 +1,87 @@
-"""Holds a GPU runner against the CPU's, since a runtime can build and run an engine that computes wrongly."""
+"""Holds a back end against plain references, since a runtime can run without a fault and compute wrongly."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from engines.arrays import Array, array_module, to_host
+from engines.arrays import Array, array_module, on_gpu, to_host
 from engines.errors import BackendError
-from engines.kernels.resample import resample_windows
-from engines.runner import Runner
+from engines.kernels.merge import merge
+from engines.kernels.resample import apply_windows, resample, resample_plain, resample_windows
+from engines.runner import Runner, Shrinkable
+from engines.tiling import plan_tiles
 
 #: For 99 voxels in 100, half precision moves the log-odds by under a tenth, and a wrong layer by units.
-MAX_DIFFERENCE = 0.4
+MAX_LOG_ODDS = 0.4
 #: Nearer 0 or 1 than this, FP16 no longer resolves a probability.
 _LOW, _HIGH = 1e-4, 0.99
 _BLOB_VOXELS = 5
 
 
-def verified(name: str, runner: Runner, reference: Runner) -> Runner:
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    difference: float
+    limit: float
+
+    @property
+    def passed(self) -> bool:
+        return self.difference <= self.limit
+
+
+def compare_runners(runner: Runner, reference: Runner) -> Comparison:
     """Run both on one tile of random blobs. Log-odds show a fault even where a network finds little."""
-    knots_zyx = [side // _BLOB_VOXELS + 2 for side in runner.spec.tile_zyx]
-    windows_hu = runner.spec.windows_hu
-    hu = np.random.default_rng(0).uniform(np.min(windows_hu), np.max(windows_hu), knots_zyx)
+    spec = runner.spec
+    knots_zyx = [side // _BLOB_VOXELS + 2 for side in spec.tile_zyx]
+    hu = np.random.default_rng(0).uniform(np.min(spec.windows_hu), np.max(spec.windows_hu), knots_zyx)
     index_map = np.diag([1 / _BLOB_VOXELS] * 3 + [1])
-    resample_windows(hu.astype(np.int16), index_map, windows_hu, out=reference.input)
+    for each in (runner, reference):
+        if isinstance(each, Shrinkable):
+            each.fit(spec.tile_zyx)
+    resample_windows(hu.astype(np.int16), index_map, spec.windows_hu, out=reference.input)
     runner.input[...] = array_module(runner.input).asarray(reference.input)
     difference = np.quantile(abs(_log_odds(runner.run()) - _log_odds(reference.run())), 0.99)
-    if not difference <= MAX_DIFFERENCE:
+    return Comparison(spec.file, float(difference), MAX_LOG_ODDS)
+
+
+def verified(name: str, runner: Runner, reference: Runner) -> Runner:
+    comparison = compare_runners(runner, reference)
+    if not comparison.passed:
         raise BackendError(
-            f"The {name} back end computes {runner.spec.file} wrongly on this GPU (log-odds off by "
-            f"{difference:.2f}); install a version that supports the GPU."
+            f"The {name} back end computes {comparison.name} wrongly on this GPU (log-odds off by "
+            f"{comparison.difference:.2f}); install a version that supports the GPU."
         )
     return runner
+
+
+def compare_kernels(upload: Callable[[Array], Array]) -> Iterator[Comparison]:
+    """Each fast step on the device that `upload` leads to, on noise, where any slip of an index shows."""
+    hu = np.random.default_rng(0).integers(-1000, 1000, (40, 50, 60), np.int16)
+    index_map = np.array([[0.7, 0, 0, -1.3], [0, 0, 0.9, 0.5], [0, -1.1, 0, 55.2], [0, 0, 0, 1]])
+    shape_zyx, windows_hu = (50, 45, 61), ((-200, 500), (-1000, 0))
+    source = upload(hu)
+    xp = array_module(source)
+
+    expected_hu = resample_plain(hu, index_map, shape_zyx)
+    yield _compare("resample", resample(source, index_map, shape_zyx), expected_hu, limit=0.5)
+
+    expected = np.empty((len(windows_hu), *shape_zyx), np.float32)
+    apply_windows(expected_hu, windows_hu, out=expected)
+    windows = xp.empty(expected.shape, np.float16 if on_gpu(source) else np.float32)
+    resample_windows(source, index_map, windows_hu, out=windows)
+    yield _compare("resample and window", windows, expected, limit=0.002)
+
+    # Cut into tiles and merged, a volume must come back as it was.
+    merged, mask = xp.zeros(expected.shape, np.float32), xp.zeros(expected.shape, bool)
+    for tile in plan_tiles(shape_zyx, (24, 32, 40), overlap=8):
+        merge(xp.ascontiguousarray(windows[:, *tile.region]), tile, 0.5, merged, mask)
+    yield _compare("merge", merged, to_host(windows), limit=0.002)
+    yield _compare("threshold", mask, to_host(merged) >= 0.5, limit=0)
+
+
+def _compare(name: str, actual: Array, expected: Array, limit: float) -> Comparison:
+    return Comparison(name, float(abs(to_host(actual).astype(np.float32) - expected).max()), limit)
 
 
 def _log_odds(probability: Array) -> Array:

@@ -107,6 +107,21 @@ def build(model: Annotated[str, MODEL] = "default", backend: Annotated[str, BACK
     build(model=model, backend=backend)
 
 
+@app.command()
+@explained()
+def doctor(
+    json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object a line, one line a check.")
+    ] = False,
+    model: Annotated[str, MODEL] = "default",
+    backend: Annotated[str, BACKEND] = "auto",
+) -> None:
+    """Check this machine end to end; exit 0 if it is fit for service."""
+    from appliance.cli.doctor import doctor
+
+    raise typer.Exit(doctor(as_json=json, model=model, backend=backend))
+
+
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A scan's text may not fit the locale.

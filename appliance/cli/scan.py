@@ -56,6 +56,7 @@ def _analyse_all(
             except Exception as error:
                 faults.append(f"Series {number} could not be analysed ({locate(error)}).")
                 result = _unassessed(series, describe_failure(error), model, backend)
+            warn(warning for warning in result.warnings if warning not in analyser.warnings)
             yield series, result
 
 

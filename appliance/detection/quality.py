@@ -12,6 +12,8 @@ from appliance.results.result import Verdict
 DIAGNOSTIC_HU = 200
 #: Enhancement over noise below which a small clot drowns.
 MIN_CONTRAST_TO_NOISE = 5
+#: A step in the chest wall. In scans without visible breathing it measures up to 2 mm.
+BREATHING_MM = 4
 #: Thicker slices blur subsegmental arteries; over MAX_SLICE_MM, segmental ones too.
 THIN_SLICE_MM = 1.5
 MAX_SLICE_MM = 3.0
@@ -93,6 +95,11 @@ def coverage_flaws(coverage: Coverage) -> Iterator[Flaw]:
     if coverage.lesser_side is not None and coverage.lesser_side < MIN_SIDE_SHARE:
         cause = "one lung is missing from the images or holds no air"
         yield Flaw(Severity.BARS_NOT_DETECTED, cause, f"{remedy}, or read this one unaided")
+
+
+def motion_flaws(motion_mm: float) -> Iterator[Flaw]:
+    if motion_mm >= BREATHING_MM:
+        yield Flaw(Severity.LIMITS, f"breathing motion ({motion_mm:.0f} mm)")
 
 
 def thickness_flaws(slice_mm: float) -> Iterator[Flaw]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
@@ -73,8 +74,14 @@ class Daemon:
 
     def _submit(self, worker: Worker, series: Series) -> Future[Result]:
         outcome = worker.submit(series)
-        outcome.add_done_callback(lambda _: self._wake())
+        outcome.add_done_callback(partial(self._done, worker))
         return outcome
+
+    def _done(self, worker: Worker, outcome: Future[Result]) -> None:
+        for warning in () if outcome.exception() else outcome.result().warnings:
+            if warning not in worker.warnings:
+                log.warning("%s", warning)
+        self._wake()
 
     def _wake(self) -> None:
         if self._wakeups.empty():

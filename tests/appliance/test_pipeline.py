@@ -1,6 +1,7 @@
 """The shipped model, on phantoms that it did not train on."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
 from appliance.imaging.grid import Grid
 from appliance.imaging.series import find_series
-from appliance.pipeline import open_analyser
+from appliance.pipeline import Analyser, open_analyser
+from engines.backend import Backend
+from engines.openvino_runner import OpenVinoRunner
 from tests.appliance.detection.cuts import cropped, padded_circle, slices
 
 
@@ -49,6 +52,14 @@ def test_clear_chest_is_not_detected(analyser, clear_phantom):
     assert clear.quality.artery_hu == pytest.approx(380, rel=0.05)
 
 
+def test_a_breath_in_mid_scan_is_a_limitation(analyser, clear_phantom):
+    volume = clear_phantom.volume
+    still, moved = np.array_split(volume.hu, 2)
+    hu = np.concatenate([still, np.roll(moved, -round(6 / volume.grid.spacing_mm[1]), axis=1)])
+    (limitation,) = analyser.examine(replace(volume, hu=hu)).limitations
+    assert limitation.startswith("breathing motion")
+
+
 def test_findings_stay_put_however_the_voxels_are_stored(analyser, clotted_phantom, seen):
     volume = clotted_phantom.volume
     _, rows, columns = volume.hu.shape
@@ -56,6 +67,23 @@ def test_findings_stay_put_however_the_voxels_are_stored(analyser, clotted_phant
     hu = np.ascontiguousarray(volume.hu[:, ::-1, ::-1].transpose(0, 2, 1))
     turned = analyser.examine(replace(volume, hu=hu, grid=Grid(hu.shape, volume.grid.affine @ turn)))
     assert np.allclose(*(sorted(f.point_mm for f in one.findings) for one in (turned, seen)), atol=2)
+
+
+@pytest.mark.parametrize("step", ["upload", "detector"])
+def test_a_scan_that_the_gpu_fails_on_is_finished_on_the_cpu(analyser, clotted_phantom, tmp_path, step):
+    gpu = Mock(upload=lambda hu: hu)
+    backend = Backend("tensorrt", OpenVinoRunner, gpu)
+    on_gpu = Analyser(analyser.model, backend)
+    write_series(clotted_phantom.volume, tmp_path, seed=3)
+    (series,) = find_series([tmp_path])
+    with pytest.MonkeyPatch.context() as patch:
+        broken = (gpu, "upload") if step == "upload" else (backend.load(analyser.model, "detector"), "run")
+        patch.setattr(*broken, Mock(side_effect=MemoryError("out of memory")))
+        rescued = on_gpu.analyse(series)
+    recovered = on_gpu.analyse(series)
+    assert (rescued.verdict, rescued.backend, rescued.findings) == ("suspected", "cpu", recovered.findings)
+    assert ["finished on the CPU" in w and "out of memory" in w for w in rescued.warnings] == [True]
+    assert (recovered.backend, recovered.warnings) == ("tensorrt", ())
 
 
 def test_unenhanced_chest_is_never_suspected(analyser):

@@ -43,6 +43,7 @@ def test_labelled_emboli_are_found(analyser, real_data, name):
 def test_scans_without_emboli(analyser, real_data, name, verdict, trunk_hu):
     result = analyser.analyse(*find_series([real_data / "scans" / name]))
     assert result.verdict == verdict
+    assert not any("motion" in limitation for limitation in result.limitations)
     if trunk_hu:
         assert result.quality.artery_hu == pytest.approx(trunk_hu, rel=0.15)
 

@@ -18,6 +18,7 @@ from engines.inference import segment
 from engines.runner import input_shape
 from engines.tensorrt_library import MODULES, import_tensorrt
 from engines.tensorrt_runner import TensorRtRunner
+from engines.verification import compare_kernels
 from export.torch_runner import open_torch_backend
 
 pytestmark = pytest.mark.gpu
@@ -61,6 +62,11 @@ def test_uploads_longer_than_the_staging_buffers_arrive_whole():
     with closing(Gpu()) as gpu:
         for uploaded, expected in zip([gpu.upload(scan) for scan in scans], scans, strict=True):
             np.testing.assert_array_equal(to_host(uploaded), expected, strict=True)
+
+
+def test_the_doctor_s_kernel_checks_pass():
+    with closing(Gpu()) as gpu:
+        assert [comparison for comparison in compare_kernels(gpu.upload) if not comparison.passed] == []
 
 
 def test_work_stays_on_one_stream_until_the_gpu_is_closed(hu):

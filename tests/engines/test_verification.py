@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from engines import verification
 from engines.errors import BackendError
 from engines.openvino_runner import OpenVinoRunner
-from engines.verification import verified
+from engines.verification import compare_kernels, verified
 
 
 class Altered:
@@ -30,3 +31,20 @@ def test_half_precision_passes(model):
 def test_a_runtime_that_computes_wrongly_is_refused(model, alter):
     with pytest.raises(BackendError, match=r"computes detector\.onnx wrongly"):
         check(model, alter)
+
+
+def test_the_host_s_kernels_match_their_definitions():
+    assert [comparison.passed for comparison in compare_kernels(lambda hu: hu)] == [True] * 4
+
+
+def test_a_scan_that_arrives_shifted_fails_the_resampling_kernels():
+    failed = [c.name for c in compare_kernels(lambda hu: np.roll(hu, 1)) if not c.passed]
+    assert failed == ["resample", "resample and window"]
+
+
+def test_a_merge_that_drops_tiles_fails(monkeypatch):
+    merge = verification.merge
+    monkeypatch.setattr(
+        verification, "merge", lambda values, tile, *rest: any(tile.origin_zyx) and merge(values, tile, *rest)
+    )
+    assert [c.name for c in compare_kernels(lambda hu: hu) if not c.passed] == ["merge"]
