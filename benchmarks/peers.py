@@ -1,0 +1,100 @@
+"""What Clotwatch is timed against: the first paper's network, and a pipeline of the usual libraries."""
+
+from itertools import pairwise
+
+import numpy as np
+import SimpleITK
+import torch
+from monai.inferers import sliding_window_inference
+from scipy import ndimage
+from torch import nn
+
+from export.designs import DESIGNS
+from export.onnx_export import import_network
+
+
+class PaperUNet(nn.Module):
+    """The 2.5D network of Cano-Espinosa et al. (2020), section 2.2, with random weights."""
+
+    def __init__(self, widths=(32, 64, 128, 256, 512)):
+        super().__init__()
+        self.down = nn.ModuleList(self.level(a, b) for a, b in pairwise((5, *widths)))
+        self.up = nn.ModuleList(self.level(a + b, b) for a, b in pairwise(reversed(widths)))
+        self.head = nn.Conv2d(widths[0], 1, 1)
+
+    @staticmethod
+    def level(inputs, outputs):
+        layers = (
+            (nn.Conv2d(n, outputs, 3, padding=1), nn.ReLU(), nn.BatchNorm2d(outputs))
+            for n in (inputs, outputs)
+        )
+        return nn.Sequential(*(layer for group in layers for layer in group))
+
+    def forward(self, x):
+        skips = []
+        for level in self.down:
+            skips.append(level(nn.functional.max_pool2d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for level in self.up:
+            x = level(torch.cat([nn.functional.interpolate(x, scale_factor=2), skips.pop()], 1))
+        return self.head(x).sigmoid()
+
+
+class PeerPipeline:
+    """A model's own weights under SimpleITK, MONAI in bf16 with channels last, and SciPy.
+
+    It is written as a careful user would: batch norm is folded, the overlap is the model's own, and only the
+    box around the lungs is searched. It judges no quality, and gives its findings no side or level.
+    """
+
+    def __init__(self, model):
+        self.model = model
+        self.networks = {
+            design.name: design.for_inference(import_network(model, design)).to(
+                torch.bfloat16, memory_format=torch.channels_last_3d
+            )
+            for design in DESIGNS
+        }
+
+    def __call__(self, folder):
+        """A point in LPS for each candidate."""
+        scan = SimpleITK.ReadImage(SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder)))
+        corners = [
+            scan.TransformIndexToPhysicalPoint(i) for i in ((0, 0, 0), [n - 1 for n in scan.GetSize()])
+        ]
+        body, structures = self.segment("anatomy", scan, corners)
+        islands, _ = ndimage.label(structures[:2].any(axis=0))
+        sizes = np.bincount(islands.ravel())[1:]
+        lungs = np.argwhere(np.isin(islands, 1 + np.flatnonzero(sizes > sizes.max() / 10)))
+        corners = [body.TransformIndexToPhysicalPoint(i[::-1].tolist()) for i in (lungs.min(0), lungs.max(0))]
+        chest, (clot,) = self.segment("detector", scan, corners)
+        parts, _ = ndimage.label(ndimage.grey_closing(clot.view(np.uint8), (5, 3, 3)), np.ones((3, 3, 3)))
+        points = []
+        for part, box in enumerate(ndimage.find_objects(parts), 1):
+            depth = ndimage.distance_transform_edt(np.pad(parts[box] == part, 1))
+            index = np.add(ndimage.maximum_position(depth), [axis.start - 1 for axis in box])
+            points.append(chest.TransformIndexToPhysicalPoint(index[::-1].tolist()))
+        return points
+
+    def segment(self, name, scan, corners):
+        spec = self.model.spec(name)
+        image = SimpleITK.Resample(
+            scan,
+            size=(np.ptp(corners, axis=0) // spec.spacing_mm + 1).astype(int).tolist(),
+            outputOrigin=np.min(corners, axis=0).tolist(),
+            outputSpacing=[spec.spacing_mm] * 3,
+            defaultPixelValue=-1024,
+            outputPixelType=SimpleITK.sitkFloat32,
+        )
+        hu = torch.from_numpy(SimpleITK.GetArrayFromImage(image))
+        windows = torch.stack([((hu - low) / (high - low)).clamp_(0, 1) for low, high in spec.windows_hu])
+
+        def network(tile):
+            return self.networks[name](tile.to(torch.bfloat16, memory_format=torch.channels_last_3d)).float()
+
+        overlap = [spec.overlap / side for side in spec.tile_zyx]
+        with torch.inference_mode():
+            probability = sliding_window_inference(
+                windows[None], spec.tile_zyx, 1, network, overlap, "gaussian"
+            )
+        return image, (probability[0] >= spec.threshold).numpy()
