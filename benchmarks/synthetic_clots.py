@@ -24,7 +24,7 @@ from export.synthesis.host import Host
 from export.synthesis.scene import Palette, paint_scene
 
 SCENES_PER_SCAN = 3
-PALETTE = Palette(clots=(8, 8), decoys=0, trunk_hu=(220, 350, 500), collapse=0)
+PALETTE = Palette(clots=(8, 8), decoys=0, trunk_hu=(220, 500), collapse=0)
 
 
 def synthetic_scans(chest):

@@ -36,7 +36,7 @@ class Design:
 
 ANATOMY = Design(
     name="anatomy",
-    widths=(32, 48, 64, 64),
+    widths=(16, 32, 48, 64),
     spacing_mm=BODY_SPACING_MM,
     tile_zyx=(112, 128, 128),
     outputs=tuple(structure.name.lower() for structure in Structure if structure),
@@ -44,9 +44,9 @@ ANATOMY = Design(
 )
 DETECTOR = Design(
     name="detector",
-    widths=(32, 64, 96),
+    widths=(16, 32, 64, 96),
     spacing_mm=CHEST_SPACING_MM,
-    tile_zyx=(104, 128, 176),
+    tile_zyx=(96, 112, 160),
     outputs=("embolus",),
     exclusive=False,
 )

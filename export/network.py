@@ -24,47 +24,26 @@ class Unit(nn.Module):
             self.conv, self.norm = fuse_conv_bn_eval(self.conv.eval(), self.norm.eval()), nn.Identity()
 
 
-class Enlarge(nn.ConvTranspose3d):
-    """Each voxel becomes eight."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs, 2, 2)
-
-    def forward(self, x: Tensor, output_size: list[int] | None = None) -> Tensor:
-        """A CPU finds the gradient several times faster when this is written as a matrix product."""
-        if not self.training or x.is_cuda:
-            return super().forward(x, output_size)
-        assert self.bias is not None
-        weight = self.weight.permute(2, 3, 4, 1, 0).flatten(0, 3)
-        blocks: Tensor = nn.functional.linear(x.movedim(1, -1), weight, self.bias.repeat(8))
-        blocks = blocks.view(*blocks.shape[:-1], 2, 2, 2, -1).permute(0, 1, 4, 2, 5, 3, 6, 7)
-        return blocks.reshape(len(x), *(2 * n for n in x.shape[2:]), -1).movedim(-1, 1)
-
-
 class UNet(nn.Module):
-    """Maps windowed attenuation to logits. Skips are added, and depth sits where voxels are few.
-
-    The first convolution already halves the resolution and only the head restores it. Channels carry the
-    detail in between, at half the cost of a level at full resolution.
-    """
+    """Maps windowed attenuation to logits. Skips are added, and depth sits where voxels are few."""
 
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int]) -> None:
         super().__init__()
         steps = list(pairwise(widths))
+        self.stem = Unit(inputs, widths[0])
         self.down = nn.ModuleList(
             nn.Sequential(Unit(fine, coarse, stride=2), *(Unit(coarse, coarse) for _ in range(min(level, 2))))
-            for level, (fine, coarse) in enumerate(pairwise((inputs, *widths)), 1)
+            for level, (fine, coarse) in enumerate(steps, 1)
         )
-        self.up = nn.ModuleList(Enlarge(coarse, fine) for fine, coarse in reversed(steps))
+        self.up = nn.ModuleList(nn.ConvTranspose3d(coarse, fine, 2, 2) for fine, coarse in reversed(steps))
         self.mix = nn.ModuleList(Unit(fine, fine) for fine, _ in reversed(steps))
-        self.head = Enlarge(widths[0], outputs)
+        self.head = nn.Conv3d(widths[0], outputs, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        skips = []
+        skips = [self.stem(x)]
         for down in self.down:
-            x = down(x)
-            skips.append(x)
-        skips.pop()
+            skips.append(down(skips[-1]))
+        x = skips.pop()
         for up, mix in zip(self.up, self.mix, strict=True):
             x = mix(up(x) + skips.pop())
         logits: Tensor = self.head(x)
@@ -78,7 +57,7 @@ class UNet(nn.Module):
 
     def load(self, weights: dict[str, Tensor]) -> "UNet":
         """Take weights as trained, or folded as an ONNX file holds them."""
-        if "mix.0.norm.weight" not in weights:
+        if "stem.norm.weight" not in weights:
             self.fold()
         self.load_state_dict(weights)
         return self

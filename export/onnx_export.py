@@ -105,7 +105,7 @@ def import_network(model: Model, design: Design) -> UNet:
 def _write_onnx(module: torch.nn.Module, design: Design, folder: Path) -> NetworkSpec:
     """TensorRT 11 takes its precision from the file, so the file is FP16 throughout."""
     example = torch.zeros(1, len(WINDOWS_HU), 32, 32, 32, dtype=torch.float16)
-    step = 2 ** len(design.widths)
+    step = 2 ** (len(design.widths) - 1)
     axes = {axis: step * torch.export.Dim(name, min=2, max=64) for axis, name in enumerate("zyx", 2)}
     with _quietly():
         program = torch.onnx.export(

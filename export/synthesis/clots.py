@@ -27,12 +27,12 @@ class Clot:
     starved: Spheres
 
 
-def choose_nodes(
-    rng: np.random.Generator, tree: Tree, count: int, among: NDArray[np.bool_] | bool = True
-) -> NDArray[np.intp]:
-    """Nodes spread evenly over the calibres, rather than over the many twigs."""
+def choose_nodes(rng: np.random.Generator, tree: Tree, count: int, least_hu: float) -> NDArray[np.intp]:
+    """Nodes in opacified vessels, spread evenly over the calibres rather than over the many twigs."""
     beyond = tree.end - np.arange(len(tree.end))
-    nodes = np.flatnonzero((tree.radius_mm >= RADII_MM[0] - 0.2) & (beyond >= MIN_BRANCH_NODES) & among)
+    nodes = np.flatnonzero(
+        (tree.hu >= least_hu) & (tree.radius_mm >= RADII_MM[0] - 0.2) & (beyond >= MIN_BRANCH_NODES)
+    )
     if not len(nodes):
         return nodes
     calibre = np.digitize(tree.radius_mm[nodes], np.geomspace(*RADII_MM, 7)[1:-1])
@@ -65,7 +65,7 @@ def grow_clot(rng: np.random.Generator, tree: Tree, start: int) -> Clot:
     lumen = tree.radius_mm[nodes]
 
     plugs = rng.random() < np.interp(start_radius, (1.5, 4, 9), (0.5, 0.25, 0.03))
-    thickness = max(start_radius * (rng.uniform(1, 1.4) if plugs else rng.uniform(0.2, 0.9)), 1.2)
+    thickness = max(start_radius * (rng.uniform(1, 1.4) if plugs else rng.uniform(0.35, 0.9)), 1.1)
     radius = min(thickness, 9.0) * np.exp(0.18 * _wave(rng, along, 3 * thickness + 3))
     # Some clots leave a rim of contrast all the way.
     most = lumen + 1.2 if plugs or rng.random() < 0.45 else np.maximum(lumen * rng.uniform(0.6, 0.9), 1)

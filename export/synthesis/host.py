@@ -1,7 +1,7 @@
 """A chest on the training device, split into its tissue and the contrast that flows through it."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 from appliance.detection.contrast import BLOOD_HU
 from appliance.detection.structures import ARTERIES, LUNGS, Structure
 from export.pack import Chest
-from export.synthesis.fields import Spheres, blur, blur_within, grow, random_field
+from export.synthesis.fields import blur, blur_within, grow
 
 LUNG_HU = -880
 #: The most that real clot takes up.
@@ -20,16 +20,12 @@ CLOT_MAX_HU = 90
 
 @dataclass(frozen=True, eq=False)
 class Host:
-    """The volumes hold the whole chest or a part of it. Points and trees stay in the chest's indices."""
-
     chest: Chest
     #: The scan as it would be without contrast, noise and all.
     tissue_hu: Tensor
     iodine_hu: Tensor
     #: From 0 in the right heart and the arteries to 1 in the veins and the aorta.
     venous: Tensor
-    #: The venae cavae and the right heart, which the contrast enters before it has mixed with the blood.
-    inflow: Tensor
     artery: Tensor
     lung: Tensor
     clot: Tensor
@@ -37,8 +33,6 @@ class Host:
     noise_hu: float
     #: Where undiluted contrast casts streaks from.
     vena_cava_zyx: np.ndarray
-    origin_zyx: tuple[int, ...] = (0, 0, 0)
-    spacing_mm: int = 1
 
     @classmethod
     def of(cls, chest: Chest, device: torch.device) -> Self:
@@ -62,7 +56,6 @@ class Host:
             tissue_hu=hu - iodine_hu,
             iodine_hu=iodine_hu,
             venous=venous,
-            inflow=(2 * blur(mask(Structure.RIGHT_HEART).float(), 1.2) - 0.6).clamp(0, 1).square(),
             artery=mask(*ARTERIES),
             lung=mask(*LUNGS),
             clot=clot,
@@ -70,41 +63,6 @@ class Host:
             noise_hu=float((hu - level_hu)[interior & mask(Structure.TRUNK)].std().nan_to_num(10)),
             vena_cava_zyx=np.add(brightest, (len(hu) // 2, 0, 0)),
         )
-
-    def around(self, centre_zyx: np.ndarray, side: int) -> Self:
-        """A cube of the whole chest, moved to lie inside it."""
-        low = np.minimum(np.rint(centre_zyx) - side // 2, np.subtract(self.lung.shape, side)).clip(0)
-        origin = tuple(map(int, low))
-        return replace(self._cut(tuple(slice(a, a + side) for a in origin)), origin_zyx=origin)
-
-    def coarse(self, spacing_mm: int) -> Self:
-        """Every so-manyth voxel of the whole chest."""
-        return replace(self._cut((slice(None, None, spacing_mm),) * 3), spacing_mm=spacing_mm)
-
-    def _cut(self, region: tuple[slice, ...]) -> Self:
-        volumes: dict[str, Any] = {
-            name: value[region].contiguous()
-            for name, value in vars(self).items()
-            if isinstance(value, Tensor)
-        }
-        return replace(self, **volumes)
-
-    def to_voxels(self, points_zyx: np.ndarray) -> np.ndarray:
-        return np.asarray((points_zyx - self.origin_zyx) / self.spacing_mm)
-
-    def holds(self, points_zyx: np.ndarray) -> np.ndarray:
-        voxels = self.to_voxels(points_zyx)
-        return np.asarray(((voxels >= 0) & (voxels < self.lung.shape)).all(axis=1))
-
-    def place(self, spheres: Spheres) -> Spheres:
-        """Those that reach into the volumes, in their voxels."""
-        centres, radii = self.to_voxels(spheres[:, :3]), spheres[:, 3:4] / self.spacing_mm
-        near = ((centres > -radii - 1) & (centres < self.lung.shape + radii)).all(axis=1)
-        return np.hstack([centres, radii, spheres[:, 4:]], dtype=np.float32)[near]
-
-    def noise(self, scale_mm: float) -> Tensor:
-        """Smooth, and of about unit variance."""
-        return random_field(self.venous, scale_mm / self.spacing_mm)
 
 
 def _iodine_hu(hu: Tensor, lumen_hu: Tensor) -> Tensor:

@@ -14,16 +14,13 @@ from torch import Tensor
 from appliance.detection.contrast import BLOOD_HU
 from export.synthesis.clots import FAINTEST_HU, choose_nodes, grow_clots
 from export.synthesis.decoys import DECOYS
-from export.synthesis.fields import NO_SPHERES, Spheres, blur, grain, grow, stamp, upload
+from export.synthesis.fields import NO_SPHERES, Spheres, blur, grain, random_field, stamp, upload
 from export.synthesis.host import Host
 
-#: The least, the commonest and the most. Acute clot measures 33 +/- 15 HU and chronic clot about 87; in a
-#: thin one, contrast shines through.
-CLOT_HU = (15, 33, 120)
+#: Acute clot measures 33 +/- 15 HU and chronic clot about 87.
+CLOT_HU = (20, 95)
 #: A clot that darkens its voxels by less cannot be seen, and is not asked for.
-VISIBLE_HU = 60
-#: Nor is one in a vessel so thin that its voxels are part air, and darker than this.
-PLAIN_HU = -60
+VISIBLE_HU = 45
 
 
 @dataclass(frozen=True)
@@ -33,11 +30,9 @@ class Palette:
     clots: tuple[int, int] = (2, 18)
     #: A multiple of the usual number.
     decoys: float = 1.0
-    #: The least, the commonest and the most.
-    trunk_hu: tuple[float, float, float] = (150, 350, 700)
-    #: The shares of scenes with dependent collapse or effusion, and with streaks from the vena cava.
+    trunk_hu: tuple[float, float] = (190, 620)
+    #: The share of scenes with dependent collapse or effusion.
     collapse: float = 0.2
-    streaks: float = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +47,19 @@ class Scene:
 
 def paint_scene(rng: np.random.Generator, host: Host, palette: Palette) -> Scene:
     chest, like = host.chest, host.tissue_hu
-    sharpness = rng.uniform(0.45, 1.2)
-    resolution = tuple(np.maximum((0.38 * chest.slice_mm, 0, 0), sharpness) / host.spacing_mm)
+    sharpness = rng.uniform(0.45, 1.0)
+    resolution = (max(0.38 * chest.slice_mm, sharpness), sharpness, sharpness)
 
     def render(shapes: list[Spheres]) -> Tensor:
-        return blur(stamp(host.place(np.concatenate([NO_SPHERES, *shapes])), like), resolution)
+        return blur(stamp(np.concatenate([NO_SPHERES, *shapes]), like), resolution)
 
-    opacified = chest.arteries.hu >= BLOOD_HU + 0.2 * (chest.artery_hu - BLOOD_HU)
-    opacified &= host.holds(chest.arteries.index_zyx)
-    starts = choose_nodes(rng, chest.arteries, int(rng.integers(*palette.clots, endpoint=True)), opacified)
+    opacified_hu = BLOOD_HU + 0.2 * (chest.artery_hu - BLOOD_HU)
+    starts = choose_nodes(rng, chest.arteries, int(rng.integers(*palette.clots, endpoint=True)), opacified_hu)
     clots = grow_clots(rng, chest.arteries, starts)
     decoys = [
         decoy(rng, chest.arteries, node)
         for decoy, mean in DECOYS
-        for node in choose_nodes(rng, chest.arteries, rng.poisson(mean * palette.decoys), opacified)
+        for node in choose_nodes(rng, chest.arteries, rng.poisson(mean * palette.decoys), opacified_hu)
     ]
     iodine_hu, enhancement = _new_bolus(rng, host, palette)
     arterial = 1 - host.venous
@@ -75,80 +69,66 @@ def paint_scene(rng: np.random.Generator, host: Host, palette: Palette) -> Scene
     )
     swelling = render([clot.swelling for clot in clots])
 
-    clot_hu = rng.triangular(*CLOT_HU) + 10 * host.noise(9)
-    kept = ((clot_hu - BLOOD_HU) / max(enhancement, 100)).clamp(max=0.4)
+    clot_hu = rng.uniform(*CLOT_HU) + 10 * random_field(like, 9)
+    kept = ((clot_hu - BLOOD_HU) / max(enhancement, 100)).clamp(max=0.35)
     taken_hu = iodine_hu * body * (1 - kept)
     solid = torch.maximum(torch.maximum(render(decoys), swelling), _collapse(rng, host, palette))
     hu = _fill_in(rng, host, solid, resolution) + (iodine_hu - taken_hu) * (1 - starved * (1 - body))
-    if rng.random() < palette.streaks:
+    if rng.random() < 0.3:
         hu += _streaks(rng, host)
 
     inside = (body > 0.5) & (host.artery | (swelling > 0.5)) & (hu > 2 * FAINTEST_HU)
-    plain = inside & (hu > PLAIN_HU) & (taken_hu > VISIBLE_HU)
-    clot = (inside & grow(plain, 3)) | host.clot
-    doubtful = ((body > 0.25) | (starved > 0.15)) & (host.artery | (swelling > 0.25)) & ~clot
-    bodies = [clot.body for clot in clots]
-    return Scene(hu, clot, doubtful, _centres(rng, host, bodies), _centres(rng, host, decoys))
+    clot = (inside & ((taken_hu > VISIBLE_HU) | (swelling > 0.5))) | host.clot
+    doubtful = ((body > 0.25) | (starved > 0.15)) & host.artery & ~clot
+    return Scene(hu, clot, doubtful, _centres(rng, [clot.body for clot in clots]), _centres(rng, decoys))
 
 
 def _new_bolus(rng: np.random.Generator, host: Host, palette: Palette) -> tuple[Tensor, float]:
     """The contrast under another dose and timing, and the trunk's enhancement."""
     artery, vein = (max(hu - BLOOD_HU, 40) for hu in (host.chest.artery_hu, host.chest.vein_hu))
-    wanted = rng.triangular(*palette.trunk_hu) - BLOOD_HU
+    wanted = np.exp(rng.uniform(*np.log(palette.trunk_hu))) - BLOOD_HU
     gain = min(wanted / artery, 2.8) if rng.random() < 0.75 else 1.0
-    # The veins are duller than the arteries early in a bolus, and brighter in its weak tail.
-    vein_hu = rng.uniform(0.1, 1) * max(1.2 * gain * artery, 300)
-    vein_gain = min(vein_hu / vein, 2.8) if rng.random() < 0.6 else gain
-    # Unopacified blood swirls into the veins, and dulls whole stretches of the arteries.
-    reach = np.exp(rng.uniform(np.log(8), np.log(70)))
-    swirl = torch.sigmoid(2 * host.noise(reach) - 1)
-    depths = rng.random(2) * (np.interp(reach, (8, 50), (0.2, 0.55)), 0.8) * (rng.random(2) < 0.55)
+    vein_gain = min(gain * artery * rng.uniform(0.1, 1.2) / vein, 2.8) if rng.random() < 0.5 else gain
+    # Unopacified blood swirls into the veins, and faintly into the arteries.
+    swirl = torch.sigmoid(2 * random_field(host.venous, rng.uniform(8, 30)) - 1.5)
+    depths = rng.random(2) * (0.25, 0.8) * (rng.random(2) < 0.5)
     gains = torch.lerp(gain * (1 - depths[0] * swirl), vein_gain * (1 - depths[1] * swirl), host.venous)
-    iodine_hu = host.iodine_hu * gains
-    if rng.random() < 0.35:
-        iodine_hu += host.inflow * torch.sigmoid(3 * host.noise(30)) * rng.uniform(0, 4) * gain * artery
-    return iodine_hu, gain * artery
+    return host.iodine_hu * gains, gain * artery
 
 
 def _collapse(rng: np.random.Generator, host: Host, palette: Palette) -> Tensor:
     """How airless the lung is: solid towards the back and the bases, and hazy in patches."""
     lung = host.lung | host.artery
-    haze = torch.sigmoid(3 * host.noise(35) - 2) * rng.uniform(0, 0.45) * (rng.random() < 0.3)
+    haze = torch.sigmoid(3 * random_field(lung, 35) - 2) * rng.uniform(0, 0.45) * (rng.random() < 0.3)
     if rng.random() < palette.collapse:
         z, y, x = (torch.linspace(-1, 1, n, device=lung.device) for n in lung.shape)
         depth = y[:, None] - rng.uniform(0, 0.8) * z[:, None, None] + rng.normal(0, 0.4) * x
-        ragged = rng.uniform(0.02, 0.25) * host.noise(rng.uniform(8, 30))
+        ragged = rng.uniform(0.02, 0.25) * random_field(lung, rng.uniform(8, 30))
         haze = torch.maximum(haze, (40 * (depth + ragged - rng.uniform(0.4, 1))).clamp(0, 1))
-    return haze * (blur(lung.float(), 1 / host.spacing_mm) * 4).clamp(max=1)
+    return haze * (blur(lung.float(), 1.0) * 4).clamp(max=1)
 
 
 def _fill_in(rng: np.random.Generator, host: Host, solid: Tensor, resolution: tuple[float, ...]) -> Tensor:
     """The tissue, with air and fat turned to soft tissue where `solid`."""
     tissue_hu = host.tissue_hu
-    # Collapsed lung and tumours take up contrast, unevenly.
-    level_hu = 25 + 100 * rng.random() ** 2
-    mottle_hu = 0.25 * level_hu * host.noise(rng.uniform(6, 25))
-    filling_hu = level_hu + mottle_hu + host.noise_hu * grain(solid, resolution)
+    filling_hu = rng.uniform(25, 75) + 15 * random_field(solid, 25) + host.noise_hu * grain(solid, resolution)
     return torch.lerp(tissue_hu, filling_hu, solid * ((10 - tissue_hu) / 50).clamp(0, 1))
 
 
 def _streaks(rng: np.random.Generator, host: Host) -> Tensor:
-    """Bright and dark rays from the vena cava, and its broad shadows, fading with distance."""
+    """Bright and dark rays from the vena cava, fading with distance."""
     device = host.venous.device
     z, y, x = (
-        (torch.arange(n, device=device) - c) * host.spacing_mm
-        for n, c in zip(host.venous.shape, host.to_voxels(host.vena_cava_zyx).tolist(), strict=True)
+        torch.arange(n, device=device) - c
+        for n, c in zip(host.venous.shape, host.vena_cava_zyx.tolist(), strict=True)
     )
     angle, distance = torch.atan2(y[:, None], x), torch.hypot(y[:, None].float(), x.float())
     orders, phases = upload([2 * rng.integers(1, 12, 6), rng.uniform(0, 7, 6)], device)[:, :, None, None]
     rays = torch.sin(orders * angle + phases).mean(0) * torch.exp(-distance / rng.uniform(15, 40))
-    banding = torch.cos(z / rng.uniform(1, 20))
-    shadow = torch.sin(angle + phases[0]).square() * torch.exp(-distance / rng.uniform(15, 30))
-    level = torch.exp(-((z[:, None, None] / 50) ** 2))
-    return level * (rng.uniform(150, 550) * banding[:, None, None] * rays - rng.uniform(0, 220) * shadow)
+    along = torch.exp(-((z / 45) ** 2)) * torch.cos(z / rng.uniform(4, 25))
+    return rng.uniform(150, 550) * along[:, None, None] * rays
 
 
-def _centres(rng: np.random.Generator, host: Host, shapes: list[Spheres]) -> np.ndarray:
+def _centres(rng: np.random.Generator, shapes: list[Spheres]) -> np.ndarray:
     """A few points in each shape, so that a small one is shown as often as a large one."""
-    points = np.concatenate([NO_SPHERES, *(rng.choice(shape, 4) for shape in shapes)])[:, :3]
-    return host.to_voxels(points[host.holds(points)])
+    return np.concatenate([NO_SPHERES, *(rng.choice(shape, 4) for shape in shapes)])[:, :3]

@@ -22,8 +22,6 @@ class Poses:
     #: The shares of patches that are mirrored, and turned any way at all.
     mirrored: float = 0.0
     tumbled: float = 0.0
-    #: The share of batches with the stair steps of a patient who breathes while the table moves.
-    stepped: float = 0.0
 
 
 def sampling_grid(
@@ -44,28 +42,17 @@ def sampling_grid(
     grid = functional.interpolate(
         upload(unit_xyz, like.device), (side,) * 3, mode="trilinear", align_corners=True
     )
-    if rng.random() < poses.stepped:
-        turns_of_gantry = np.arange(side) / rng.uniform(4, 14) % 1 - 0.5
-        shift_xyz = (
-            rng.normal(0, 2, (count, 3, 1)) * turns_of_gantry * 2 / np.reshape(like.shape[::-1], (3, 1))
-        )
-        grid += upload(shift_xyz, like.device)[..., None, None]
     return grid.permute(0, 2, 3, 4, 1)
 
 
-def cut(hu: Tensor, target: Tensor, grid: Tensor, *, mirror_outside: bool = False) -> tuple[Tensor, Tensor]:
-    """Attenuation and targets as (patches, Z, Y, X). Outside the volume lies air, or its mirror image."""
-    padding = "reflection" if mirror_outside else "zeros"
-    cut_hu, cut_target = (
-        functional.grid_sample(volume[None, None], grid.flatten(0, 1)[None], mode, padding, False)
-        for volume, mode in ((hu - AIR_HU, "bilinear"), (target, "nearest"))
-    )
-    return cut_hu.view(grid.shape[:-1]) + AIR_HU, cut_target.view(grid.shape[:-1]).byte()
+def cut(volume: Tensor, grid: Tensor, mode: str = "bilinear") -> Tensor:
+    """(patches, Z, Y, X), with zeros outside the volume."""
+    stacked = functional.grid_sample(volume[None, None], grid.flatten(0, 1)[None], mode, align_corners=False)
+    return stacked.view(grid.shape[:-1])
 
 
-def to_voxels(grid_points: Tensor, like: Tensor) -> np.ndarray:
-    """The indices in `like` that points of a sampling grid stand for."""
-    return np.asarray(((grid_points.cpu().numpy()[..., ::-1] + 1) * like.shape - 1) / 2)
+def cut_hu(hu: Tensor, grid: Tensor) -> Tensor:
+    return cut(hu - AIR_HU, grid) + AIR_HU
 
 
 def other_scanner(rng: np.random.Generator, hu: Tensor, *, most_noise_hu: float, fine: bool) -> Tensor:

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from export.network import UNet
-from export.training.batches import Batches
-from export.training.lesson import Lesson
-from export.training.optimiser import Optimiser
+from export.training.batches import batches
+from export.training.lessons import Lesson
 from export.training.schedule import Schedule
 
 CHECKPOINT_EVERY_S = 120
 REPORT_EVERY_STEPS = 20
+WARM_UP_SHARE = 0.03
 #: Compiling takes most of a minute, which a short run does not win back.
 COMPILE_FROM_STEPS = 3000
 
@@ -35,7 +35,7 @@ def fit(
     on_gpu = device.type == "cuda"
     torch.backends.cudnn.benchmark = on_gpu
     network.to(device, memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
-    optimiser = Optimiser(network)
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     done = 0
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=device)
@@ -43,20 +43,23 @@ def fit(
         optimiser.load_state_dict(saved["optimiser"])
         done = saved["done"]
 
-    def loss_of(inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_of(inputs: Tensor, target: Tensor) -> Tensor:
         with torch.autocast(device.type, torch.bfloat16):
             logits = network(inputs)
-        return lesson.loss(logits.float(), target), logits.detach()
+        return lesson.loss(logits.float(), target)
 
     forward = torch.compile(loss_of) if on_gpu and schedule.steps >= COMPILE_FROM_STEPS else loss_of
     rng = np.random.default_rng([seed, done])
     torch.manual_seed(rng.integers(2**31))
-    supply = Batches(rng, lesson, files, schedule.steps_per_scene, device)
+    supply = batches(rng, lesson, files, schedule, device)
     losses, saved_at = [], monotonic()
     for step in range(done + 1, schedule.steps + 1):
-        loss, logits = forward(*supply.draw(*schedule.batch_at(step)))
-        optimiser.descend(loss, schedule.learning_rate_at(step))
-        supply.mine(logits)
+        optimiser.param_groups[0]["lr"] = schedule.learning_rate * _rate_share(step / (schedule.steps + 1))
+        loss = forward(*next(supply))
+        optimiser.zero_grad()
+        torch.autograd.backward(loss)
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
+        optimiser.step()
         losses.append(loss.detach())
         if step % REPORT_EVERY_STEPS == 0 or step == schedule.steps:
             yield step, float(torch.stack(losses).mean())
@@ -67,6 +70,10 @@ def fit(
                 checkpoint,
             )
             saved_at = monotonic()
+
+
+def _rate_share(progress: float) -> float:
+    return min(progress / WARM_UP_SHARE, (1 + float(np.cos(np.pi * progress))) / 2)
 
 
 def save(state: dict[str, Any], path: Path) -> None:

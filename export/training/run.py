@@ -13,8 +13,7 @@ from export.designs import DESIGNS, Design
 from export.network import UNet
 from export.onnx_export import import_network
 from export.pack import load_scan
-from export.training.anatomy import AnatomyLesson
-from export.training.detector import DetectorLesson
+from export.training.lessons import AnatomyLesson, DetectorLesson
 from export.training.loop import fit, save
 from export.training.schedule import SCHEDULES, Schedule
 

@@ -43,7 +43,7 @@ def test_blur_is_a_gaussian():
 @given(st.integers(0, 999))
 def test_a_walk_stays_downstream_and_within_its_length(packed, seed):
     rng, tree = np.random.default_rng(seed), packed.chest.arteries
-    (start,) = choose_nodes(rng, tree, 1, among=tree.hu > 100)
+    (start,) = choose_nodes(rng, tree, 1, least_hu=100)
     nodes = walk(rng, tree, start, 20, branching=0.5)
     assert nodes[0] == start
     assert nodes.max() < tree.end[start]
@@ -64,7 +64,7 @@ def test_clots_are_dark_and_lie_in_arteries(host):
 
 
 def test_decoys_are_no_clots_and_leave_the_lumen_open(host):
-    scene = paint(host, Palette(clots=(0, 0), decoys=3, trunk_hu=(379, 380, 381)))
+    scene = paint(host, Palette(clots=(0, 0), decoys=3, trunk_hu=(380, 380)))
     assert not scene.clot.any()
     assert (scene.hu[host.lung] > -50).sum() > (host.tissue_hu[host.lung] > -50).sum() + 5000
     assert scene.hu[~grow(~host.artery, 2)].quantile(0.01) > 200

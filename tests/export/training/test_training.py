@@ -16,12 +16,12 @@ from export.designs import DESIGNS, DETECTOR, WINDOWS_HU
 from export.onnx_export import compare, import_network
 from export.pack import save_scan
 from export.training import batches, loop
-from export.training.augment import Poses, cut, sampling_grid, to_voxels, windows
-from export.training.detector import DetectorLesson
+from export.training.augment import Poses, cut, sampling_grid, windows
+from export.training.lessons import DetectorLesson
 from export.training.run import read_networks
 from export.training.schedule import SCHEDULES, Schedule
 
-BRIEF = Schedule(steps=2, batches=((1, 32),), steps_per_scene=1000)
+BRIEF = Schedule(steps=2, batch=1, side=32, steps_per_scene=1000)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -63,7 +63,7 @@ def test_one_command_gives_a_model_that_names_what_it_trained_on(run):
 
 
 def test_exported_weights_come_back_as_they_were_trained(run):
-    tile = torch.rand(1, 2, 16, 32, 16)
+    tile = torch.rand(1, 2, 16, 16, 16)
     for design in DESIGNS:
         trained, imported = read_networks(run)[design.name], import_network(load_model(run / "model"), design)
         assert torch.allclose(trained.eval()(tile), imported(tile), atol=0.02)
@@ -122,7 +122,4 @@ def test_training_windows_are_the_appliance_s():
 def test_a_patch_in_the_plain_pose_is_a_crop():
     volume = torch.rand(30, 40, 50)
     grid = sampling_grid(np.random.default_rng(0), np.array([[14.5, 19.5, 30.5]]), 10, Poses(0, 0, 0), volume)
-    hu, target = cut(volume, (volume > 0.5).float(), grid)
-    assert torch.allclose(hu[0], volume[10:20, 15:25, 26:36], atol=1e-3)
-    assert torch.equal(target[0].bool(), volume[10:20, 15:25, 26:36] > 0.5)
-    assert to_voxels(grid[0, 0, 0, 0], volume) == pytest.approx([10, 15, 26], abs=1e-3)
+    assert torch.allclose(cut(volume, grid)[0], volume[10:20, 15:25, 26:36], atol=1e-4)
