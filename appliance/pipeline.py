@@ -15,9 +15,12 @@ from appliance.detection import quality as gate
 from appliance.detection.anatomy import find_anatomy
 from appliance.detection.contrast import measure_contrast
 from appliance.detection.coverage import measure_coverage
-from appliance.detection.emboli import Embolus, find_emboli
+from appliance.detection.em.search import search_by_em
+from appliance.detection.emboli import Detector, Embolus, Search, find_emboli
 from appliance.detection.motion import measure_motion_mm
 from appliance.detection.quality import Flaw, Severity
+from appliance.detection.slices import search_slices
+from appliance.detection.tiles import search_tiles
 from appliance.errors import NotCandidateError, UnreadableSeriesError
 from appliance.imaging.grid import Grid
 from appliance.imaging.reader import read_volume
@@ -27,7 +30,6 @@ from appliance.results.result import Finding, Quality, Result, Verdict
 from engines.backend import Backend, open_backend
 from engines.discovery import gpu_faults
 from engines.errors import EngineError
-from engines.kernels.resample import resample
 from engines.model import Model, load_model
 
 #: Hears a stage's name, and how many of its steps are done out of how many.
@@ -57,11 +59,8 @@ class Examination:
         """The findings' voxels on another grid."""
         mask = np.zeros(grid.shape_zyx, bool)
         for embolus in self.emboli:
-            padded = embolus.grid.crop(tuple(slice(-1, size + 1) for size in embolus.mask.shape))
-            region = grid.region_around(padded)
-            target = grid.crop(region)
-            inside = np.pad(embolus.mask, 1).astype(np.int16)
-            mask[region] |= resample(inside, target.index_map(padded), target.shape_zyx) >= 0.5
+            region, inside = embolus.on(grid)
+            mask[region] |= inside
         return mask
 
 
@@ -89,7 +88,7 @@ class Analyser:
         self.model = model
         self._backend = backend
         self._anatomy = backend.load(model, "anatomy")
-        self._detector = backend.load(model, "detector")
+        self._detector = _open_detector(model, backend)
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -158,7 +157,9 @@ class Analyser:
         candidates = []
         if contrast and gate.worst(flaws) < Severity.BARS_SUSPECTED:
             with stages.run("detect") as report:
-                candidates = find_emboli(self._detector, hu, volume, anatomy, contrast.lumen_hu, report)
+                candidates = find_emboli(
+                    self._detector, Search(volume, hu, anatomy, contrast.lumen_hu, report)
+                )
         emboli = tuple(e for e in candidates if e.finding.score >= self.model.manifest.operating_point)
         verdict, reason = gate.judge(flaws, found=bool(emboli))
         return Examination(
@@ -172,6 +173,13 @@ class Analyser:
             emboli=emboli,
             candidates=tuple(candidate.finding for candidate in candidates),
         )
+
+
+def _open_detector(model: Model, backend: Backend) -> Detector:
+    if model.manifest.method == "em":
+        return search_by_em
+    runner = backend.load(model, "detector")
+    return partial(search_slices if runner.spec.slicing else search_tiles, runner)
 
 
 @contextmanager

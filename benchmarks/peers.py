@@ -1,47 +1,25 @@
 """What Clotwatch is timed against: the first paper's network, and a pipeline of the usual libraries."""
 
-from itertools import pairwise
-
 import numpy as np
 import SimpleITK
 import torch
 from monai.inferers import sliding_window_inference
 from scipy import ndimage
-from torch import nn
 
-from export.designs import DESIGNS
+from export.designs import DESIGNS, SLICINGS, slice_design
 from export.onnx_export import import_network
 
+#: Without bf16 in the processor, a careful user would not ask for it.
+PRECISION = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
-class PaperUNet(nn.Module):
-    """The 2.5D network of Cano-Espinosa et al. (2020), section 2.2, with random weights."""
 
-    def __init__(self, widths=(32, 64, 128, 256, 512)):
-        super().__init__()
-        self.down = nn.ModuleList(self.level(a, b) for a, b in pairwise((5, *widths)))
-        self.up = nn.ModuleList(self.level(a + b, b) for a, b in pairwise(reversed(widths)))
-        self.head = nn.Conv2d(widths[0], 1, 1)
-
-    @staticmethod
-    def level(inputs, outputs):
-        layers = (
-            (nn.Conv2d(n, outputs, 3, padding=1), nn.ReLU(), nn.BatchNorm2d(outputs))
-            for n in (inputs, outputs)
-        )
-        return nn.Sequential(*(layer for group in layers for layer in group))
-
-    def forward(self, x):
-        skips = []
-        for level in self.down:
-            skips.append(level(nn.functional.max_pool2d(skips[-1], 2) if skips else x))
-        x = skips.pop()
-        for level in self.up:
-            x = level(torch.cat([nn.functional.interpolate(x, scale_factor=2), skips.pop()], 1))
-        return self.head(x).sigmoid()
+def paper_network():
+    """The 2.5D network of Cano-Espinosa et al. (2020) at full width, with random weights."""
+    return slice_design(SLICINGS["unet-2.5d"], width=32).network().eval()
 
 
 class PeerPipeline:
-    """A model's own weights under SimpleITK, MONAI in bf16 with channels last, and SciPy.
+    """A model's own weights under SimpleITK, MONAI with channels last, and SciPy.
 
     It is written as a careful user would: batch norm is folded, the overlap is the model's own, and only the
     box around the lungs is searched. It judges no quality, and gives its findings no side or level.
@@ -51,7 +29,7 @@ class PeerPipeline:
         self.model = model
         self.networks = {
             design.name: design.for_inference(import_network(model, design)).to(
-                torch.bfloat16, memory_format=torch.channels_last_3d
+                PRECISION, memory_format=torch.channels_last_3d
             )
             for design in DESIGNS
         }
@@ -90,7 +68,7 @@ class PeerPipeline:
         windows = torch.stack([((hu - low) / (high - low)).clamp_(0, 1) for low, high in spec.windows_hu])
 
         def network(tile):
-            return self.networks[name](tile.to(torch.bfloat16, memory_format=torch.channels_last_3d)).float()
+            return self.networks[name](tile.to(PRECISION, memory_format=torch.channels_last_3d)).float()
 
         overlap = [spec.overlap / side for side in spec.tile_zyx]
         with torch.inference_mode():

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import pydicom
 import torch
 from measuring import median_seconds, run_clotwatch
-from peers import PaperUNet, PeerPipeline
+from peers import PeerPipeline, paper_network
 
 from appliance.imaging.series import find_series
 from appliance.pipeline import open_analyser
@@ -30,7 +30,7 @@ def uncompress(source, target):
 
 
 def compare(folder, analyser):
-    paper, peer = PaperUNet().eval(), PeerPipeline(analyser.model)
+    paper, peer = paper_network(), PeerPipeline(analyser.model)
     seconds = median_seconds(
         {
             "process": lambda: run_clotwatch("scan", folder, "--json", "--backend=cpu"),

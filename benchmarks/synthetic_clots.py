@@ -1,4 +1,4 @@
-"""Sensitivity to synthetic clots, by size, in the scans that each model did not train on.
+"""Sensitivity to synthetic clots, by size, occlusion and level, in scans that each model did not train on.
 
 python benchmarks/synthetic_clots.py PACK MODEL...
 
@@ -10,6 +10,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+import rich
 import torch
 
 from appliance.imaging.grid import Grid
@@ -18,20 +19,19 @@ from appliance.pipeline import open_analyser
 from export.datasets import LabelledScan
 from export.evaluation.pooling import pool
 from export.evaluation.scoring import score_scan
-from export.evaluation.tables import describe_band
+from export.evaluation.tables import emboli_tables
 from export.pack import CHEST_SPACING_MM, SUFFIX, load_scan
 from export.synthesis.host import Host
 from export.synthesis.scene import Palette, paint_scene
 
-SCENES_PER_SCAN = 3
 PALETTE = Palette(clots=(8, 8), decoys=0, trunk_hu=(220, 500), collapse=0)
 
 
-def synthetic_scans(chest):
+def synthetic_scans(chest, count):
     torch.manual_seed(0)
     rng, host = np.random.default_rng(0), Host.of(chest, torch.device("cpu"))
     grid = Grid.upright((0, 0, 0), np.subtract(chest.labels.shape[::-1], 1), CHEST_SPACING_MM)
-    for _ in range(SCENES_PER_SCAN):
+    for _ in range(count):
         scene = paint_scene(rng, host, PALETTE)
         yield LabelledScan(
             Volume(scene.hu.numpy().astype(np.int16), grid, chest.slice_mm), scene.clot.numpy()
@@ -42,6 +42,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pack", type=Path)
     parser.add_argument("models", nargs="+")
+    parser.add_argument("--scenes", type=int, default=3, help="for each scan")
     options = parser.parse_args()
     scores = []
     for model in options.models:
@@ -49,13 +50,9 @@ def main():
             for packed in map(load_scan, sorted(options.pack.glob(f"*{SUFFIX}"))):
                 unseen = packed.name not in analyser.model.manifest.training_cases
                 if unseen and packed.chest and not packed.chest.clot.any():
-                    scans = synthetic_scans(packed.chest)
+                    scans = synthetic_scans(packed.chest, options.scenes)
                     scores += (score_scan(packed.name, scan, analyser.examine(scan.volume)) for scan in scans)
-    summary = pool(scores)
-    print(f"Synthetic clots found at 2 mm, in {len(scores)} scenes:")
-    for band in summary.by_volume:
-        print(f"  {describe_band(band)}: {band.sensitivity.count} of {band.sensitivity.total}")
-    print(f"  false positives: {summary.detection[2].false_positives}")
+    rich.print(f"Synthetic clots, in {len(scores)} scenes", *emboli_tables(pool(scores)))
 
 
 if __name__ == "__main__":

@@ -78,11 +78,11 @@ class Backend:
 
     def _load_on_gpu(self, model: Model) -> None:
         """Load all of a model's networks or none, so that they never end up on different devices."""
-        networks = model.manifest.networks
         try:
             with gpu_faults(f"The {self.name} back end could not load the model"):
                 self._runners |= {
-                    (model.folder, spec): self._loader(model, network) for network, spec in networks.items()
+                    (model.folder, model.spec(network)): self._loader(model, network)
+                    for network in model.networks
                 }
         except BackendError as error:
             if not self._may_fall_back or self._runners:

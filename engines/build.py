@@ -31,7 +31,7 @@ def build_engines(model: Model, backend: str = "auto", cache_dir: Path | None = 
         portable = library.is_rtx and not gpu_is_present()
         gpu = None if portable else stack.enter_context(closing(Gpu())).description
         plans = PlanCache(library, gpu, cache_dir)
-        return [_build(plans, model, network) for network in model.manifest.networks]
+        return [_build(plans, model, network) for network in model.networks]
 
 
 def _build(plans: PlanCache, model: Model, network: str) -> BuiltEngine:

@@ -1,4 +1,4 @@
-"""Runs a network over a whole scan, tile by tile, on the device that holds the scan."""
+"""Runs a network over a whole scan, by tiles or by slices, on the device that holds the scan."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from engines.arrays import Array, Region, Shape, array_module
 from engines.errors import ModelError
 from engines.kernels.merge import merge
 from engines.kernels.resample import resample_windows
+from engines.kernels.slabs import gather_slabs, merge_maximum
+from engines.model import NetworkSpec
 from engines.runner import Runner, Shrinkable
 from engines.tiling import plan_tiles
 
@@ -55,8 +57,37 @@ def segment(
         merge(runner.run(), tile, spec.threshold, probability, mask)
         if on_progress:
             on_progress(done, len(tiles))
+    return _checked(spec, probability, mask)
+
+
+def segment_slices(
+    runner: Runner,
+    hu: Array,
+    index_map: NDArray[np.float64],
+    shape_zyx: Shape,
+    on_progress: Callable[[int, int], None],
+) -> Segmentation:
+    """As `segment`, for a network that sees slices. None of them may be larger than its tile."""
+    spec, xp = runner.spec, array_module(hu)
+    assert spec.slicing is not None
+    batch = spec.tile_zyx[0]
+    windowed = xp.empty((1, *shape_zyx), runner.input.dtype)
+    resample_windows(hu, index_map, spec.windows_hu, out=windowed)
+    probability, mask = xp.zeros(windowed.shape, np.float32), xp.zeros(windowed.shape, bool)
+    batches = [(axis, first) for axis in spec.slicing.axes for first in range(0, shape_zyx[axis], batch)]
+    for done, (axis, first) in enumerate(batches, 1):
+        if isinstance(runner, Shrinkable):
+            rows, columns = (side for other, side in enumerate(shape_zyx) if other != axis)
+            runner.fit((batch, rows, columns))
+        gather_slabs(windowed[0], axis, first, out=runner.input)
+        merge_maximum(runner.run()[0], axis, first, spec.threshold, probability[0], mask[0])
+        on_progress(done, len(batches))
+    return _checked(spec, probability, mask)
+
+
+def _checked(spec: NetworkSpec, probability: Array, mask: Array) -> Segmentation:
     # NaN is under every threshold, so an overflow in FP16 would otherwise read as "nothing found".
-    if xp.isnan(probability.sum()):
+    if array_module(probability).isnan(probability.sum()):
         raise ModelError(f"{spec.file} gave values that are not numbers; train and export the model again.")
     return Segmentation(probability, mask)
 

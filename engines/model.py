@@ -17,8 +17,23 @@ Probability = Annotated[float, msgspec.Meta(gt=0, le=1)]
 Voxels = Annotated[int, msgspec.Meta(ge=8, le=512)]
 
 
+class Slicing(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """For a network that sees slices: its channels are a slab of neighbours, and z counts the slabs."""
+
+    slab: Annotated[int, msgspec.Meta(ge=1, le=15)]
+    #: Those along which the scan is passed through. The passes are merged by their maximum.
+    axes: Annotated[tuple[Literal[0, 1, 2], ...], msgspec.Meta(min_length=1)]
+    #: The pixels across the field of view.
+    matrix: Voxels = 512
+
+    @property
+    def cubic(self) -> bool:
+        """Whether the scan's length is resampled to `matrix` slices too."""
+        return self.axes != (0,)
+
+
 class NetworkSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """One network. It maps (1, windows, *tile) in [0, 1] to (1, outputs, *tile) probabilities, all FP16."""
+    """One network. It maps (1, channels, *tile) in [0, 1] to (1, outputs, *tile) probabilities, all FP16."""
 
     file: Annotated[str, msgspec.Meta(pattern=r"^[\w.-]+$")]
     sha256: str
@@ -29,6 +44,11 @@ class NetworkSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
     overlap: Annotated[int, msgspec.Meta(ge=0)]
     outputs: tuple[str, ...]
     threshold: Probability
+    slicing: Slicing | None = None
+
+    @property
+    def channels(self) -> int:
+        return self.slicing.slab if self.slicing else len(self.windows_hu)
 
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -36,7 +56,11 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
 
     format_version: int = FORMAT_VERSION
     name: str
+    #: What finds the emboli: the network named detector, or the method that needs none.
+    method: Literal["network", "em"] = "network"
     networks: dict[str, NetworkSpec]
+    #: Networks that a shipped model lends, each with that model's name.
+    borrowed: dict[str, str] = {}
     operating_point: Probability
     training_cases: tuple[str, ...]
     credit: tuple[str, ...]
@@ -47,15 +71,26 @@ class Model:
     folder: Path
     manifest: Manifest
 
+    @property
+    def networks(self) -> tuple[str, ...]:
+        return (*self.manifest.borrowed, *self.manifest.networks)
+
     def spec(self, network: str) -> NetworkSpec:
-        if network not in self.manifest.networks:
-            raise ModelError(f"The model in {self.folder} has no {network} network; export it again.")
-        return self.manifest.networks[network]
+        return self._owner(network).manifest.networks[network]
+
+    def path(self, network: str) -> Path:
+        return self._owner(network).folder / self.spec(network).file
+
+    def _owner(self, network: str) -> "Model":
+        lender = self.manifest.borrowed.get(network)
+        owner = load_model(lender) if lender else self
+        if network not in owner.manifest.networks:
+            raise ModelError(f"The model in {owner.folder} has no {network} network; export it again.")
+        return owner
 
     def read_onnx(self, network: str) -> bytes:
         """The network's ONNX file, checked against the manifest."""
-        spec = self.spec(network)
-        path = self.folder / spec.file
+        spec, path = self.spec(network), self.path(network)
         try:
             onnx = path.read_bytes()
         except OSError as error:

@@ -51,12 +51,12 @@ class OpenVinoRunner:
         """An `exact` runner computes in FP32 on any processor, to serve as a reference."""
         settings = _SETTINGS | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {})
         self.spec, ov = model.spec(network), import_openvino()
-        core, path = ov.Core(), model.folder / self.spec.file
+        core, path = ov.Core(), model.path(network)
         try:
             graph = core.read_model(model.read_onnx(network))
             graph.reshape([1, *input_shape(self.spec)])
             gives = tuple(graph.output().shape)[1:]
-            graph.reshape([1, len(self.spec.windows_hu), -1, -1, -1])
+            graph.reshape([1, self.spec.channels, -1, -1, -1])
             self._request = core.compile_model(_with_fp32_ends(graph), "CPU", settings).create_infer_request()
         except RuntimeError as error:
             raise ModelError(
@@ -71,7 +71,7 @@ class OpenVinoRunner:
         self.fit(self.spec.tile_zyx)
 
     def fit(self, extent_zyx: Shape) -> None:
-        shape = (len(self.spec.windows_hu), *(round_up(side, self.spec.tile_zyx) for side in extent_zyx))
+        shape = (self.spec.channels, *(round_up(side, self.spec.tile_zyx) for side in extent_zyx))
         self.input: Array = self._memory[: prod(shape)].reshape(shape)
 
     def run(self) -> Array:

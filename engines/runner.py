@@ -11,7 +11,7 @@ class Runner(Protocol):
     """One network, set for its largest tile. Fill `input`, then call `run`."""
 
     spec: NetworkSpec
-    #: (windows, *tile), allocated once: FP16 on the GPU, FP32 on the host, where FP16 arithmetic is slow.
+    #: (channels, *tile), allocated once: FP16 on the GPU, FP32 on the host, where FP16 arithmetic is slow.
     input: Array
 
     def run(self) -> Array:
@@ -31,7 +31,7 @@ Loader: TypeAlias = Callable[[Model, str], Runner]
 
 
 def input_shape(spec: NetworkSpec) -> tuple[int, ...]:
-    return (len(spec.windows_hu), *spec.tile_zyx)
+    return (spec.channels, *spec.tile_zyx)
 
 
 def output_shape(spec: NetworkSpec) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from engines.arrays import Array, array_module, on_gpu, to_host
 from engines.errors import BackendError
 from engines.kernels.merge import merge
 from engines.kernels.resample import apply_windows, resample, resample_plain, resample_windows
+from engines.kernels.slabs import gather_slabs, merge_maximum
 from engines.runner import Runner, Shrinkable
 from engines.tiling import plan_tiles
 
@@ -39,10 +40,21 @@ def compare_runners(runner: Runner, reference: Runner) -> Comparison:
     for each in (runner, reference):
         if isinstance(each, Shrinkable):
             each.fit(spec.tile_zyx)
-    resample_windows(hu.astype(np.int16), index_map, spec.windows_hu, out=reference.input)
+    fill_input(reference, hu.astype(np.int16), index_map)
     runner.input[...] = array_module(runner.input).asarray(reference.input)
     difference = np.quantile(abs(_log_odds(runner.run()) - _log_odds(reference.run())), 0.99)
     return Comparison(spec.file, float(difference), MAX_LOG_ODDS)
+
+
+def fill_input(runner: Runner, hu: Array, index_map: Array) -> None:
+    """With one tile, or the slabs of one."""
+    spec = runner.spec
+    windowed = np.empty((len(spec.windows_hu), *spec.tile_zyx), np.float32)
+    resample_windows(hu, index_map, spec.windows_hu, out=windowed)
+    if spec.slicing:
+        gather_slabs(windowed[0], 0, 0, out=runner.input)
+    else:
+        runner.input[...] = windowed
 
 
 def verified(name: str, runner: Runner, reference: Runner) -> Runner:
@@ -78,6 +90,15 @@ def compare_kernels(upload: Callable[[Array], Array]) -> Iterator[Comparison]:
         merge(xp.ascontiguousarray(windows[:, *tile.region]), tile, 0.5, merged, mask)
     yield _compare("merge", merged, to_host(windows), limit=0.002)
     yield _compare("threshold", mask, to_host(merged) >= 0.5, limit=0)
+
+    # So must the middle slices of its slabs, along each axis.
+    slabs = xp.empty((3, 16, 64, 64), windows.dtype)
+    for axis, length in enumerate(shape_zyx):
+        merged[0] = 0
+        for first in range(0, length, slabs.shape[1]):
+            gather_slabs(windows[0], axis, first, out=slabs)
+            merge_maximum(slabs[1], axis, first, 0.5, merged[0], mask[0])
+        yield _compare(f"slabs along {'zyx'[axis]}", merged[0], to_host(windows[0]), limit=0)
 
 
 def _compare(name: str, actual: Array, expected: Array, limit: float) -> Comparison:

@@ -1,15 +1,24 @@
-"""The two networks of a model: their shape, and how the appliance feeds them."""
+"""The networks of each method: their shape, and how the appliance feeds them."""
 
 from dataclasses import dataclass
 
 from torch import nn
 
 from appliance.detection.structures import Structure
-from export.network import Probabilities, UNet
+from engines.model import NetworkSpec, Slicing
+from export.network import Network, Probabilities, UNet
 from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM
+from export.slice_network import SliceProbabilities, SliceUNet
 
 #: Vessels and soft tissue, as in the multi-axial paper; and lung.
 WINDOWS_HU = ((-200.0, 500.0), (-1000.0, 0.0))
+#: Section 2.4 of the multi-axial paper.
+THRESHOLD = 0.5
+SLICINGS = {
+    "unet-2d": Slicing(slab=1, axes=(0,)),
+    "unet-2.5d": Slicing(slab=5, axes=(0,)),
+    "unet-3axis": Slicing(slab=5, axes=(0, 1, 2)),
+}
 
 
 @dataclass(frozen=True)
@@ -20,18 +29,37 @@ class Design:
     tile_zyx: tuple[int, int, int]
     outputs: tuple[str, ...]
     #: Whether a voxel has one class at most.
-    exclusive: bool
+    exclusive: bool = False
+    windows_hu: tuple[tuple[float, float], ...] = WINDOWS_HU
+    overlap: int = 16
+    slicing: Slicing | None = None
 
-    def network(self) -> UNet:
+    def network(self) -> Network:
         """It has one more channel than `outputs`: the background, or the arteries as a side task."""
-        network = UNet(len(WINDOWS_HU), len(self.outputs) + 1, self.widths)
+        build = SliceUNet if self.slicing else UNet
+        network = build(self.spec("").channels, len(self.outputs) + 1, self.widths)
         if not self.exclusive:
             # Clot and artery are rare; starting there spares the steps that would only learn that.
             nn.init.constant_(network.get_parameter("head.bias"), -4.0)
         return network
 
-    def for_inference(self, network: UNet) -> Probabilities:
+    def for_inference(self, network: Network) -> nn.Module:
+        if self.slicing:
+            return SliceProbabilities(network.fold()).eval()
         return Probabilities(network.fold(), exclusive=self.exclusive).eval()
+
+    def spec(self, sha256: str) -> NetworkSpec:
+        return NetworkSpec(
+            file=f"{self.name}.onnx",
+            sha256=sha256,
+            spacing_mm=self.spacing_mm,
+            windows_hu=self.windows_hu,
+            tile_zyx=self.tile_zyx,
+            overlap=self.overlap,
+            outputs=self.outputs,
+            threshold=THRESHOLD,
+            slicing=self.slicing,
+        )
 
 
 ANATOMY = Design(
@@ -48,6 +76,24 @@ DETECTOR = Design(
     spacing_mm=CHEST_SPACING_MM,
     tile_zyx=(96, 112, 160),
     outputs=("embolus",),
-    exclusive=False,
 )
 DESIGNS = (ANATOMY, DETECTOR)
+
+
+def slice_design(slicing: Slicing, width: int) -> Design:
+    """`width` is the number of filters at the first level. The paper has 32."""
+    return Design(
+        name="detector",
+        widths=tuple(width << level for level in range(5)),
+        spacing_mm=0.7,
+        tile_zyx=(16, slicing.matrix, slicing.matrix),
+        outputs=("embolus",),
+        windows_hu=WINDOWS_HU[:1],
+        overlap=0,
+        slicing=slicing,
+    )
+
+
+def designs_of(method: str, width: int) -> tuple[Design, ...]:
+    """The paper's methods have a detector alone, and borrow the default model's anatomy."""
+    return (slice_design(SLICINGS[method], width),) if method in SLICINGS else DESIGNS

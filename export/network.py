@@ -11,20 +11,35 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 class Unit(nn.Module):
     """Convolution, batch norm, ReLU. Folded, the norm lives on in the convolution's weights."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
+    def __init__(self, inputs: int, outputs: int, stride: int = 1, axes: int = 3) -> None:
         super().__init__()
-        self.conv = nn.Conv3d(inputs, outputs, 3, stride, padding=1, bias=False)
-        self.norm: nn.Module = nn.BatchNorm3d(outputs)
+        self.conv = (nn.Conv3d if axes == 3 else nn.Conv2d)(inputs, outputs, 3, stride, padding=1, bias=False)
+        self.norm: nn.Module = (nn.BatchNorm3d if axes == 3 else nn.BatchNorm2d)(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.relu(self.norm(self.conv(x)))
 
     def fold(self) -> None:
-        if isinstance(self.norm, nn.BatchNorm3d):
+        if isinstance(self.norm, nn.BatchNorm2d | nn.BatchNorm3d):
             self.conv, self.norm = fuse_conv_bn_eval(self.conv.eval(), self.norm.eval()), nn.Identity()
 
 
-class UNet(nn.Module):
+class Network(nn.Module):
+    def fold(self) -> "Network":
+        for module in list(self.modules()):
+            if isinstance(module, Unit):
+                module.fold()
+        return self
+
+    def load(self, weights: dict[str, Tensor]) -> "Network":
+        """Take weights as trained, or folded as an ONNX file holds them."""
+        if not any(".norm." in name for name in weights):
+            self.fold()
+        self.load_state_dict(weights)
+        return self
+
+
+class UNet(Network):
     """Maps windowed attenuation to logits. Skips are added, and depth sits where voxels are few."""
 
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int]) -> None:
@@ -49,24 +64,11 @@ class UNet(nn.Module):
         logits: Tensor = self.head(x)
         return logits
 
-    def fold(self) -> "UNet":
-        for module in list(self.modules()):
-            if isinstance(module, Unit):
-                module.fold()
-        return self
-
-    def load(self, weights: dict[str, Tensor]) -> "UNet":
-        """Take weights as trained, or folded as an ONNX file holds them."""
-        if "stem.norm.weight" not in weights:
-            self.fold()
-        self.load_state_dict(weights)
-        return self
-
 
 class Probabilities(nn.Module):
     """What is exported: the named outputs of a network, as probabilities."""
 
-    def __init__(self, network: UNet, *, exclusive: bool) -> None:
+    def __init__(self, network: Network, *, exclusive: bool) -> None:
         super().__init__()
         self.network = network
         self.exclusive = exclusive

@@ -20,15 +20,12 @@ from appliance.demo.phantom import make_phantom
 from appliance.imaging.grid import Grid
 from engines.backend import open_backend
 from engines.errors import ModelError
-from engines.kernels.resample import resample_windows
 from engines.model import MANIFEST_NAME, Manifest, Model, NetworkSpec, load_model, save_manifest
-from export.designs import DESIGNS, WINDOWS_HU, Design
-from export.network import UNet
+from engines.verification import fill_input
+from export.designs import Design
+from export.network import Network
 
 OPSET = 18
-OVERLAP = 16
-#: Section 2.4 of the multi-axial paper.
-THRESHOLD = 0.5
 #: FP16 weights and bf16 arithmetic move probabilities a little, and most where they are near one half.
 MAX_DIFFERENCE = 0.15
 MAX_MEAN_DIFFERENCE = 0.002
@@ -36,7 +33,7 @@ _PREFIX = "network."
 
 
 def export_model(
-    networks: Mapping[str, UNet],
+    networks: Mapping[Design, Network],
     folder: Path,
     *,
     name: str,
@@ -45,13 +42,14 @@ def export_model(
     credit: tuple[str, ...],
 ) -> dict[str, float]:
     """Write the model if it agrees with PyTorch, and return each network's largest difference."""
-    modules = {design.name: design.for_inference(deepcopy(networks[design.name])) for design in DESIGNS}
+    modules = {design.name: design.for_inference(deepcopy(network)) for design, network in networks.items()}
     with TemporaryDirectory() as scratch:
         staged = Path(scratch)
-        specs = {design.name: _write_onnx(modules[design.name], design, staged) for design in DESIGNS}
+        specs = {design.name: _write_onnx(modules[design.name], design, staged) for design in networks}
         manifest = Manifest(
             name=name,
             networks=specs,
+            borrowed={} if "anatomy" in specs else {"anatomy": "default"},
             operating_point=operating_point,
             training_cases=training_cases,
             credit=credit,
@@ -75,7 +73,7 @@ def compare(model: Model, modules: Mapping[str, torch.nn.Module]) -> dict[str, f
             runner = backend.load(model, name)
             half_mm = np.array(runner.spec.tile_zyx[::-1]) * runner.spec.spacing_mm / 2
             tile = Grid.upright(centre_lps - half_mm, centre_lps + half_mm, runner.spec.spacing_mm)
-            resample_windows(volume.hu, tile.index_map(volume.grid), runner.spec.windows_hu, out=runner.input)
+            fill_input(runner, volume.hu, tile.index_map(volume.grid))
             difference = abs(module(torch.tensor(runner.input)[None])[0].numpy() - runner.run())
             if not (difference.max() <= MAX_DIFFERENCE and difference.mean() <= MAX_MEAN_DIFFERENCE):
                 raise ModelError(
@@ -86,7 +84,7 @@ def compare(model: Model, modules: Mapping[str, torch.nn.Module]) -> dict[str, f
     return differences
 
 
-def import_network(model: Model, design: Design) -> UNet:
+def import_network(model: Model, design: Design) -> Network:
     """An exported network, with batch norm folded in, for fine-tuning or for PyTorch to run."""
     tensors = onnx.load_from_string(model.read_onnx(design.name)).graph.initializer
     weights = {
@@ -94,17 +92,21 @@ def import_network(model: Model, design: Design) -> UNet:
         for tensor in tensors
         if tensor.name.startswith(_PREFIX)
     }
+    return load_weights(design, weights, model.folder)
+
+
+def load_weights(design: Design, weights: dict[str, torch.Tensor], source: Path) -> Network:
     try:
         return design.network().load(weights)
     except RuntimeError as error:
         raise ModelError(
-            f"The {design.name} network in {model.folder} is of another design; train afresh."
+            f"The {design.name} network in {source} is of another design; check --method and --width."
         ) from error
 
 
 def _write_onnx(module: torch.nn.Module, design: Design, folder: Path) -> NetworkSpec:
     """TensorRT 11 takes its precision from the file, so the file is FP16 throughout."""
-    example = torch.zeros(1, len(WINDOWS_HU), 32, 32, 32, dtype=torch.float16)
+    example = torch.zeros(1, design.spec("").channels, 32, 32, 32, dtype=torch.float16)
     step = 2 ** (len(design.widths) - 1)
     axes = {axis: step * torch.export.Dim(name, min=2, max=64) for axis, name in enumerate("zyx", 2)}
     with _quietly():
@@ -132,18 +134,9 @@ def _write_onnx(module: torch.nn.Module, design: Design, folder: Path) -> Networ
     ):
         part.ClearField("metadata_props")
     data = proto.SerializeToString()
-    file = f"{design.name}.onnx"
-    (folder / file).write_bytes(data)
-    return NetworkSpec(
-        file=file,
-        sha256=hashlib.sha256(data).hexdigest(),
-        spacing_mm=design.spacing_mm,
-        windows_hu=WINDOWS_HU,
-        tile_zyx=design.tile_zyx,
-        overlap=OVERLAP,
-        outputs=design.outputs,
-        threshold=THRESHOLD,
-    )
+    spec = design.spec(hashlib.sha256(data).hexdigest())
+    (folder / spec.file).write_bytes(data)
+    return spec
 
 
 @contextmanager

@@ -20,7 +20,7 @@ def build(*, model: str, backend: str) -> None:
 def _try_on_cpu(model: Model) -> list[str]:
     """An install script can then call `build` on any machine, and learn whether the model runs there."""
     with open_backend("cpu") as backend:
-        for network in model.manifest.networks:
+        for network in model.networks:
             backend.load(model, network)
     return [f"The model {model.manifest.name} loads on the CPU, which needs no engines."]
 

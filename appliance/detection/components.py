@@ -15,7 +15,7 @@ from engines.arrays import Array, array_module, to_host
 CLOSING_ZYX = (5, 3, 3)
 #: Voxels that the closing could join lie in the same block or in neighbouring ones.
 _BLOCK = 8
-_CORNERS = np.ones((3, 3, 3), bool)
+CORNERS = np.ones((3, 3, 3), bool)
 
 Voxels = NDArray[np.intp]
 
@@ -41,7 +41,7 @@ def _clusters(voxels: Voxels) -> Iterator[Voxels]:
         blocks = tuple((voxels // _BLOCK).T)
         occupied = np.zeros(voxels.max(axis=0) // _BLOCK + 1, bool)
         occupied[blocks] = True
-        clusters = ndimage.label(occupied, _CORNERS)[0][blocks]
+        clusters = ndimage.label(occupied, CORNERS)[0][blocks]
         yield from (members for (members,) in ndimage.value_indices(clusters).values())
 
 
@@ -50,16 +50,16 @@ def _split(voxels: Voxels, values: NDArray[np.float32]) -> Iterator[Component]:
     box = np.zeros(voxels.max(axis=0) + CLOSING_ZYX - origin, np.uint8)
     local = tuple((voxels - origin).T)
     box[local] = 1
-    parts, _ = ndimage.label(ndimage.grey_closing(box, CLOSING_ZYX), _CORNERS)
+    parts, _ = ndimage.label(ndimage.grey_closing(box, CLOSING_ZYX), CORNERS)
     for part, region in enumerate(ndimage.find_objects(parts), 1):
         members = parts[local] == part
         if members.any():
             inside = np.pad(parts[region] == part, 1)
             corner = origin + [axis.start - 1 for axis in region]
-            yield Component(np.argwhere(inside) + corner, _innermost(inside) + corner, values[members])
+            yield Component(np.argwhere(inside) + corner, innermost(inside) + corner, values[members])
 
 
-def _innermost(inside: NDArray[np.bool_]) -> Voxels:
+def innermost(inside: NDArray[np.bool_]) -> Voxels:
     depth = np.asarray(ndimage.distance_transform_edt(inside))
     deepest = np.argwhere(depth == depth.max())
     return np.asarray(deepest[np.square(deepest - np.argwhere(inside).mean(axis=0)).sum(axis=1).argmin()])

@@ -1,28 +1,41 @@
-"""Finds emboli in the lungs and describes each."""
+"""What every detector is given and gives back, and how its candidates are described."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import ndimage
 
 from appliance.detection.anatomy import Anatomy
-from appliance.detection.components import Component, find_components
+from appliance.detection.components import Voxels
 from appliance.detection.contrast import BLOOD_HU
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
 from appliance.results.result import Finding, Level
 from engines.arrays import Array
-from engines.inference import segment
 from engines.kernels.resample import resample
-from engines.runner import Runner
 
-#: The score of a component of this volume is 63% of its probability, and of one five times as large 99%.
-SPECK_ML = 0.03
 #: The least radius of an artery at each level, midway between typical adult calibres.
 LEVEL_RADII_MM: tuple[tuple[float, Level], ...] = ((7.5, "central"), (4.5, "lobar"), (2.2, "segmental"))
 _WIDEST_MM = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    volume: Volume
+    #: The volume's attenuation, on the device that runs the networks.
+    hu: Array
+    anatomy: Anatomy
+    lumen_hu: float
+    on_progress: Callable[[int, int], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    grid: Grid
+    voxels_zyx: Voxels
+    point_zyx: Voxels
+    score: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,66 +45,59 @@ class Embolus:
     grid: Grid
     mask: Array
 
+    def on(self, grid: Grid) -> tuple[tuple[slice, ...], Array]:
+        """The box of another grid around it, and its voxels there."""
+        padded = self.grid.crop(tuple(slice(-1, size + 1) for size in self.mask.shape))
+        region = grid.region_around(padded)
+        target = grid.crop(region)
+        inside = np.pad(self.mask, 1).astype(np.int16)
+        mask = resample(inside, target.index_map(padded), target.shape_zyx) >= 0.5
+        # A small clot may lie between two thick slices.
+        mask[target.nearest_voxels(self.finding.point_mm)] |= not mask.any()
+        return region, mask
 
-def find_emboli(
-    runner: Runner,
-    hu: Array,
-    volume: Volume,
-    anatomy: Anatomy,
-    lumen_hu: float,
-    on_progress: Callable[[int, int], None],
-) -> list[Embolus]:
-    """Every candidate, best first. `hu` is the volume's attenuation on the runner's device."""
-    grid = anatomy.territory_grid(runner.spec.spacing_mm)
 
-    clot = segment(
-        runner,
-        hu,
-        grid.index_map(volume.grid),
-        grid.shape_zyx,
-        wanted=partial(anatomy.territory_within, grid),
-        on_progress=on_progress,
-    )
+Detector = Callable[[Search], Iterable[Candidate]]
+
+
+def find_emboli(detector: Detector, search: Search) -> list[Embolus]:
+    """Every candidate that lies where an artery can, best first."""
     emboli = [
-        _describe(component, grid, volume, anatomy, lumen_hu)
-        for component in find_components(clot.mask[0], clot.probability[0])
-        if anatomy.in_territory(grid.to_lps(component.point_zyx))
+        _describe(candidate, search)
+        for candidate in detector(search)
+        if search.anatomy.in_territory(candidate.grid.to_lps(candidate.point_zyx))
     ]
     return sorted(emboli, key=lambda embolus: (-embolus.finding.score, -embolus.finding.volume_ml))
 
 
-def _describe(component: Component, grid: Grid, volume: Volume, anatomy: Anatomy, lumen_hu: float) -> Embolus:
-    voxels = component.voxels_zyx
+def level_of(radius_mm: float) -> Level:
+    return next((level for least_mm, level in LEVEL_RADII_MM if radius_mm >= least_mm), "subsegmental")
+
+
+def _describe(candidate: Candidate, search: Search) -> Embolus:
+    grid, voxels = candidate.grid, candidate.voxels_zyx
     low, high = voxels.min(axis=0), voxels.max(axis=0) + 1
     mask = np.zeros(high - low, bool)
     mask[tuple((voxels - low).T)] = True
     box = grid.crop(tuple(map(slice, low, high)))
-    point_lps = grid.to_lps(component.point_zyx)
+    point_lps = grid.to_lps(candidate.point_zyx)
     left, posterior, superior = point_lps.round(1).tolist()
     finding = Finding(
         point_mm=(left, posterior, superior),
-        score=round(_score(component, grid.voxel_ml), 3),
+        score=round(candidate.score, 3),
         volume_ml=round(len(voxels) * grid.voxel_ml, 3),
-        side=anatomy.side_of(point_lps),
-        level=_level(mask, box, volume, lumen_hu),
+        side=search.anatomy.side_of(point_lps),
+        level=level_of(artery_radius_mm(mask, box, search.volume, search.lumen_hu)),
     )
     return Embolus(finding, box, mask)
 
 
-def _score(component: Component, voxel_ml: float) -> float:
-    """The paper takes the probability at the point alone, by which a speck could outrank a lobar clot."""
-    confidence = np.quantile(component.probabilities, 0.75)
-    return float(confidence * -np.expm1(-len(component.probabilities) * voxel_ml / SPECK_ML))
-
-
-def _level(mask: Array, box: Grid, volume: Volume, lumen_hu: float) -> Level:
-    """By the widest artery that the clot lies in, clot and open lumen together."""
-    spacing_mm = float(box.spacing_mm[0])
-    margin = round(_WIDEST_MM / spacing_mm)
-    around = box.crop(tuple(slice(-margin, size + margin) for size in mask.shape))
-    clot = np.pad(mask, margin)
+def artery_radius_mm(mask: Array, box: Grid, volume: Volume, lumen_hu: float) -> float:
+    """Of the widest artery that the clot lies in, clot and open lumen together."""
+    margins = np.rint(_WIDEST_MM / box.spacing_mm).astype(int)
+    around = box.crop(tuple(slice(-by, size + by) for size, by in zip(mask.shape, margins, strict=True)))
+    clot = np.pad(mask, np.stack([margins, margins], axis=1))
     hu = resample(volume.hu, around.index_map(volume.grid), around.shape_zyx)
     artery = clot | (ndimage.uniform_filter(hu, 2) > (lumen_hu + BLOOD_HU) / 2)
-    depth_mm = np.asarray(ndimage.distance_transform_edt(artery, spacing_mm))
-    radius_mm = depth_mm[ndimage.maximum_filter(clot, 5)].max()
-    return next((level for least_mm, level in LEVEL_RADII_MM if radius_mm >= least_mm), "subsegmental")
+    depth_mm = np.asarray(ndimage.distance_transform_edt(artery, box.spacing_mm))
+    return float(depth_mm[ndimage.maximum_filter(clot, 5)].max())

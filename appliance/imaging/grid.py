@@ -27,6 +27,14 @@ class Grid:
         affine[:3, 3] = low
         return cls((z, y, x), affine)
 
+    @classmethod
+    def spanning(cls, low_lps: Floats, high_lps: Floats, shape_zyx: tuple[int, int, int]) -> Self:
+        """Upright too, with a given number of voxels from corner to corner."""
+        affine = np.eye(4)
+        affine[:3, :3] = np.eye(3)[::-1] * (high_lps - low_lps)[::-1] / np.subtract(shape_zyx, 1)
+        affine[:3, 3] = low_lps
+        return cls(shape_zyx, affine)
+
     @property
     def spacing_mm(self) -> Floats:
         """The length of one step along z, y and x."""

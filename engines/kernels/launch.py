@@ -15,6 +15,8 @@ KERNELS = {
     "resample": Path(__file__).with_name("resample.cu"),
     "resample_windows": Path(__file__).with_name("resample.cu"),
     "merge": Path(__file__).with_name("merge.cu"),
+    "gather_slabs": Path(__file__).with_name("slabs.cu"),
+    "merge_maximum": Path(__file__).with_name("slabs.cu"),
 }
 OPTIONS = ("--std=c++17",)
 BLOCK_XYZ = (32, 8, 1)

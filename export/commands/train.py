@@ -1,13 +1,18 @@
 """`clotwatch-model prepare` and `train`."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, TypeVar
 
 from typer import Argument, Option
 
 from appliance.errors import InputError
 from export.commands.export import export
 
+#: By preset. The narrow U-Net takes 1 MB, and the paper's 15.
+WIDTHS = {"synthesis": 8, "paper": 32}
+
+T = TypeVar("T")
 Seeds = Annotated[
     Path | None,
     Option(
@@ -30,39 +35,62 @@ def prepare(
 def train(
     data: Annotated[list[Path], Argument(help="Folders of labelled scans, or packs made by `prepare`.")],
     out: Annotated[Path, Option(metavar="DIR", help="The run's folder. Repeat the command to resume it.")],
+    method: Annotated[
+        Literal["default", "unet-2d", "unet-2.5d", "unet-3axis"], Option(help="The kind of detector.")
+    ] = "default",
+    preset: Annotated[
+        Literal["synthesis", "paper"], Option(help="Add synthetic clots, or follow the paper's recipe.")
+    ] = "synthesis",
+    width: Annotated[
+        int | None, Option(min=1, show_default="8; the paper's 32", help="Of the paper's U-Nets.")
+    ] = None,
     seeds: Seeds = None,
     leave_out: Annotated[
         list[str] | None, Option(metavar="NAME", help="Keep this case unseen; repeatable.")
     ] = None,
     start_from: Annotated[
-        str | None, Option("--from", metavar="NAME_OR_DIR", help="Fine-tune this model.")
+        str | None, Option("--from", metavar="NAME_OR_DIR", help="Fine-tune this model or run.")
     ] = None,
     length: Annotated[float, Option(min=0, help="A multiple of the usual number of steps.")] = 1.0,
     seed: Annotated[int, Option(min=0, help="Of all random choices.")] = 0,
     then_export: Annotated[bool, Option("--export/--no-export", help="Write the model to DIR/model.")] = True,
 ) -> None:
     """Train a model on labelled scans and synthetic clots, on a GPU where there is one."""
-    import torch
-
     from appliance.cli.progress import progress_bar
+    from export.evaluation.selection import select_cases
+    from export.training import run
+    from export.training.plan import Plan
+
+    if method == "default" and (width or preset == "paper"):
+        raise InputError("--width and --preset paper are for the paper's U-Nets; name one with --method")
+    width = width or WIDTHS[preset]
+    plan = partial(Plan, method=method, width=width, start_from=start_from, seed=seed)
+    title = f"Training on {run.training_device().type}"
+    if preset == "paper":
+        cases = _less({case.name: case for case in select_cases(data)}, leave_out or [])
+        with progress_bar(title) as on_progress:
+            run.train_as_in_paper(out, plan(cases=tuple(cases)), list(cases.values()), length, on_progress)
+    else:
+        files = _less({file.stem: file for file in _packed(data, out / "pack", seeds)}, leave_out or [])
+        with progress_bar(title) as on_progress:
+            run.train_on_synthesis(out, plan(cases=tuple(files)), list(files.values()), length, on_progress)
+    if then_export:
+        export(out, out / "model", name=out.resolve().name)
+
+
+def _less(by_name: dict[str, T], leave_out: list[str]) -> dict[str, T]:
+    if unknown := sorted(set(leave_out) - by_name.keys()):
+        raise InputError(f"there is no case named {unknown[0]} to leave out; check --leave-out")
+    return {name: by_name[name] for name in sorted(by_name) if name not in leave_out}
+
+
+def _packed(data: list[Path], pack: Path, seeds: Path | None) -> list[Path]:
     from export.pack import SUFFIX
-    from export.training.run import make_plan, train_run
 
     packed = {folder: sorted(folder.glob(f"*{SUFFIX}")) for folder in data}
     unpacked = [folder for folder in data if not packed[folder]]
     files = [file for files in packed.values() for file in files]
-    files += _fill_pack(unpacked, out / "pack", seeds) if unpacked else []
-    by_name = {file.stem: file for file in files}
-    if unknown := sorted(set(leave_out or ()) - by_name.keys()):
-        raise InputError(f"there is no case named {unknown[0]} to leave out; check --leave-out")
-    files = [file for name, file in sorted(by_name.items()) if name not in (leave_out or ())]
-
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    plan = make_plan(files, device, start_from=start_from, seed=seed, length=length)
-    with progress_bar(f"Training on {device.type}") as on_progress:
-        train_run(out, plan, files, device, on_progress)
-    if then_export:
-        export(out, out / "model", name=out.resolve().name)
+    return files + (_fill_pack(unpacked, pack, seeds) if unpacked else [])
 
 
 def _fill_pack(data: list[Path], pack: Path, seeds: Path | None) -> list[Path]:

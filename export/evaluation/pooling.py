@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from math import inf
 from statistics import fmean, stdev
-from typing import Self
+from typing import Self, get_args
 
 import msgspec
 from scipy.stats import binomtest
 
 from appliance.results.result import Verdict
 from export.evaluation.matching import MAIN_TOLERANCE_MM, TOLERANCES_MM, Embolus, Match
+from export.evaluation.overlap import Occlusion, Overlap, Reach
 from export.evaluation.scoring import DECIDED, ScanScore
 
 #: Published detectors lose most of their sensitivity below 0.5 mL.
@@ -71,11 +72,19 @@ class VolumeBand(msgspec.Struct, frozen=True, kw_only=True):
     sensitivity: Proportion
 
 
+class ByOverlap(msgspec.Struct, frozen=True, kw_only=True):
+    sensitivity: Proportion
+    false_positives: int
+    #: By occlusion, then by level.
+    by_class: dict[Occlusion, dict[Reach, Proportion]]
+
+
 class Summary(msgspec.Struct, frozen=True, kw_only=True):
     #: By tolerance in mm.
     detection: dict[int, Detection]
     #: At `MAIN_TOLERANCE_MM`.
     by_volume: tuple[VolumeBand, ...]
+    by_overlap: ByOverlap
     #: `suspected`, of all scans with emboli: one that could not be assessed is a miss.
     scan_sensitivity: Proportion
     #: `not_detected`, of the scans without emboli that are `not_detected` or `suspected`.
@@ -93,6 +102,7 @@ def pool(scores: Sequence[ScanScore]) -> Summary:
     return Summary(
         detection={mm: _detection([score.matches[mm] for score in scores], searched) for mm in TOLERANCES_MM},
         by_volume=_by_volume([e for score in scores for e in score.matches[MAIN_TOLERANCE_MM].emboli]),
+        by_overlap=_by_overlap([score.overlap for score in scores]),
         scan_sensitivity=Proportion.of(s.verdict is Verdict.SUSPECTED for s in scores if s.clot_ml),
         scan_specificity=Proportion.of(
             s.verdict is Verdict.NOT_DETECTED for s in scores if not s.clot_ml and s.verdict in DECIDED
@@ -123,6 +133,21 @@ def _froc(hits: Counter[float], misses: Counter[float]) -> tuple[FrocPoint, ...]
         false_positives += misses[threshold]
         points.append(FrocPoint(threshold=threshold, found=found, false_positives=false_positives))
     return tuple(points)
+
+
+def _by_overlap(overlaps: Sequence[Overlap]) -> ByOverlap:
+    emboli = [embolus for overlap in overlaps for embolus in overlap.emboli]
+    return ByOverlap(
+        sensitivity=Proportion.of(embolus.found for embolus in emboli),
+        false_positives=sum(overlap.false_positives for overlap in overlaps),
+        by_class={
+            occlusion: {
+                level: Proportion.of(e.found for e in emboli if (e.occlusion, e.level) == (occlusion, level))
+                for level in get_args(Reach)
+            }
+            for occlusion in get_args(Occlusion)
+        },
+    )
 
 
 def _by_volume(emboli: Sequence[Embolus]) -> tuple[VolumeBand, ...]:

@@ -8,6 +8,7 @@ from appliance.pipeline import Examination
 from appliance.results.result import Verdict
 from export.datasets import LabelledScan
 from export.evaluation.matching import Match, match
+from export.evaluation.overlap import Overlap, match_by_overlap
 
 DECIDED = (Verdict.SUSPECTED, Verdict.NOT_DETECTED)
 
@@ -29,6 +30,7 @@ class ScanScore(msgspec.Struct, frozen=True, kw_only=True):
     dice: float | None
     #: By tolerance in mm.
     matches: dict[int, Match]
+    overlap: Overlap
 
 
 def score_scan(
@@ -47,6 +49,7 @@ def score_scan(
         clot_ml=clot_voxels * grid.voxel_ml,
         dice=_dice(scan.clot, examination.clot_mask(grid)) if clot_voxels else None,
         matches=match(scan.clot, grid, examination.findings, examination.candidates),
+        overlap=match_by_overlap(scan, examination),
     )
 
 

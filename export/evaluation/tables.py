@@ -19,13 +19,17 @@ _NOTHING = "-"
 def print_report(report: Report) -> None:
     console = Console(highlight=False, markup=False, emoji=False)
     summary = report.summary
-    for table in (_scans(report), _emboli(summary), _froc(summary), _volumes(summary), _verdicts(summary)):
+    for table in (_scans(report), *emboli_tables(summary), _verdicts(summary)):
         console.print(table, "")
     for note in _notes(report):
         console.print(note)
     if report.includes_trained:
         console.print(f"* {TRAINED_WARNING}", style="bold red")
     console.print(report.notice, style="dim")
+
+
+def emboli_tables(summary: Summary) -> tuple[Table, ...]:
+    return _emboli(summary), _froc(summary), _volumes(summary), _occlusions(summary)
 
 
 def describe_band(band: VolumeBand) -> str:
@@ -53,15 +57,27 @@ def _scan_row(score: ScanScore) -> Sequence[str]:
 
 def _emboli(summary: Summary) -> Table:
     rows = (
-        (
-            f"{mm} mm",
-            *_proportion(d.sensitivity),
-            f"{d.per_scan(d.false_positives):.2f} ({d.false_positives}/{d.searched_scans})",
-        )
+        (f"{mm} mm", *_proportion(d.sensitivity), _rate(d.false_positives, d))
         for mm, d in summary.detection.items()
     )
-    headers = ("Tolerance", "Found", "95% interval", "False positives a scan")
-    return _table("Emboli, at the operating point", headers, rows)
+    overlap, main = summary.by_overlap, summary.detection[MAIN_TOLERANCE_MM]
+    by_overlap = ("10% overlap", *_proportion(overlap.sensitivity), _rate(overlap.false_positives, main))
+    headers = ("Rule", "Found", "95% interval", "False positives a scan")
+    return _table("Emboli, at the operating point", headers, (*rows, by_overlap))
+
+
+def _rate(false_positives: int, detection: Detection) -> str:
+    return f"{detection.per_scan(false_positives):.2f} ({false_positives}/{detection.searched_scans})"
+
+
+def _occlusions(summary: Summary) -> Table:
+    rows = (
+        (occlusion, *(_share(found.count, found.total) for found in by_level.values()))
+        for occlusion, by_level in summary.by_overlap.by_class.items()
+    )
+    return _table(
+        "Emboli by occlusion, at 10% overlap", ("Of the diameter", "Proximal", "Subsegmental"), rows
+    )
 
 
 def _froc(summary: Summary) -> Table:

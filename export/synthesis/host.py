@@ -1,7 +1,7 @@
 """A chest on the training device, split into its tissue and the contrast that flows through it."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from appliance.detection.contrast import BLOOD_HU
 from appliance.detection.structures import ARTERIES, LUNGS, Structure
+from export.labelling.tree import Tree
 from export.pack import Chest
 from export.synthesis.fields import blur, blur_within, grow
 
@@ -62,6 +63,33 @@ class Host:
             clot_zyx=_in_each_clot(chest.clot),
             noise_hu=float((hu - level_hu)[interior & mask(Structure.TRUNK)].std().nan_to_num(10)),
             vena_cava_zyx=np.add(brightest, (len(hu) // 2, 0, 0)),
+        )
+
+    def around(self, centre_zyx: np.ndarray, side: int) -> Self:
+        """A cube of the chest, moved to lie inside it. Of `chest`, only the trees move along."""
+        low = (
+            np.minimum(np.rint(centre_zyx) - side // 2, np.subtract(self.lung.shape, side))
+            .clip(0)
+            .astype(int)
+        )
+        region = tuple(slice(start, start + side) for start in low)
+
+        def moved(tree: Tree) -> Tree:
+            index = tree.index_zyx - low
+            inside = ((index >= 0) & (index < side)).all(axis=1)
+            return replace(tree, index_zyx=index, hu=np.where(inside, tree.hu, -np.inf))
+
+        volumes: dict[str, Any] = {
+            name: value[region].contiguous()
+            for name, value in vars(self).items()
+            if isinstance(value, Tensor)
+        }
+        return replace(
+            self,
+            chest=replace(self.chest, arteries=moved(self.chest.arteries), veins=moved(self.chest.veins)),
+            clot_zyx=self.clot_zyx - low,
+            vena_cava_zyx=self.vena_cava_zyx - low,
+            **volumes,
         )
 
 

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from appliance.imaging.volume import AIR_HU
-from export.designs import WINDOWS_HU
 from export.synthesis.fields import blur, grain, random_field, upload
 
 
@@ -25,34 +24,50 @@ class Poses:
 
 
 def sampling_grid(
-    rng: np.random.Generator, centres_zyx: np.ndarray, side: int, poses: Poses, like: Tensor
+    rng: np.random.Generator,
+    centres_zyx: np.ndarray,
+    shape_zyx: tuple[int, ...],
+    poses: Poses,
+    like: Tensor,
+    frames: np.ndarray | None = None,
 ) -> Tensor:
-    """Where in `like` the voxels of one patch around each centre lie, for `cut`."""
+    """Where in `like` the voxels of one patch around each centre lie, for `cut`.
+
+    The columns of a patch's frame are its steps along its own axes, before it is posed.
+    """
     count = len(centres_zyx)
     turns = rng.normal(0, np.radians(poses.turn_degrees), (count, 3))
     turns[rng.random(count) < poses.tumbled] *= 10
     scales = np.exp(rng.normal(0, poses.scale, (count, 1)) + rng.normal(0, poses.scale / 2, (count, 3)))
     scales[rng.random(count) < poses.mirrored, 2] *= -1
     matrices = Rotation.from_rotvec(turns).as_matrix() * scales[:, None]
+    matrices = matrices if frames is None else matrices @ frames
     # The pose and the warp are worked out at a few knots; linear interpolation keeps the pose exact.
-    axis = np.linspace(-(side - 1) / 2, (side - 1) / 2, side // 20 + 2)
-    knots = np.einsum("nij,jzyx->nizyx", matrices, np.meshgrid(axis, axis, axis, indexing="ij"))
-    knots += centres_zyx[:, :, None, None, None] + rng.normal(0, poses.warp, knots.shape)
+    axes = [np.linspace(-(side - 1) / 2, (side - 1) / 2, side // 20 + 2) for side in shape_zyx]
+    knots = np.einsum("nij,jzyx->nizyx", matrices, np.meshgrid(*axes, indexing="ij"))
+    # The slices of a thin slab must not slide over one another.
+    warp = rng.normal(0, poses.warp, knots.shape)[:, :, : 1 if shape_zyx[0] < 16 else None]
+    knots += centres_zyx[:, :, None, None, None] + warp
     unit_xyz = ((2 * knots + 1) / np.reshape(like.shape, (3, 1, 1, 1)) - 1)[:, ::-1]
     grid = functional.interpolate(
-        upload(unit_xyz, like.device), (side,) * 3, mode="trilinear", align_corners=True
+        upload(unit_xyz, like.device), shape_zyx, mode="trilinear", align_corners=True
     )
     return grid.permute(0, 2, 3, 4, 1)
 
 
-def cut(volume: Tensor, grid: Tensor, mode: str = "bilinear") -> Tensor:
-    """(patches, Z, Y, X), with zeros outside the volume."""
-    stacked = functional.grid_sample(volume[None, None], grid.flatten(0, 1)[None], mode, align_corners=False)
+def cut(volume: Tensor, grid: Tensor, mode: str = "bilinear", padding: str = "zeros") -> Tensor:
+    """(patches, Z, Y, X)."""
+    stacked = functional.grid_sample(volume[None, None], grid.flatten(0, 1)[None], mode, padding, False)
     return stacked.view(grid.shape[:-1])
 
 
 def cut_hu(hu: Tensor, grid: Tensor) -> Tensor:
     return cut(hu - AIR_HU, grid) + AIR_HU
+
+
+def to_voxels(grid_points: Tensor, like: Tensor) -> np.ndarray:
+    """The indices in `like` that points of a sampling grid stand for."""
+    return np.asarray(((grid_points.cpu().numpy()[..., ::-1] + 1) * like.shape - 1) / 2)
 
 
 def other_scanner(rng: np.random.Generator, hu: Tensor, *, most_noise_hu: float, fine: bool) -> Tensor:
@@ -72,9 +87,3 @@ def other_scanner(rng: np.random.Generator, hu: Tensor, *, most_noise_hu: float,
     gain, offset, noise = upload(each, hu.device)[:, :, None, None, None]
     speckle = grain(hu, (rng.uniform(0, 0.9), *[rng.uniform(0, 0.9)] * 2))
     return torch.addcmul(hu * gain + offset, noise, speckle)
-
-
-def windows(hu: Tensor) -> Tensor:
-    """The network's input, as the appliance makes it."""
-    channels = [((hu - low) / (high - low)).clamp(0, 1) for low, high in WINDOWS_HU]
-    return torch.stack(channels, dim=-1).permute(0, 4, 1, 2, 3)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import count, cycle, islice
 from pathlib import Path
 
@@ -12,31 +13,58 @@ from torch import Tensor
 from appliance.errors import InputError
 from export.pack import PackedScan, load_scan
 from export.synthesis.host import Host
-from export.training.augment import windows
-from export.training.lessons import Example, Lesson
-from export.training.schedule import Schedule
+from export.training.augment import to_voxels
+from export.training.lesson import Example, Lesson, Patches
 
 #: A scan takes about 300 MB on the device. Of a larger set, this many are held and the rest take turns.
 RESIDENT_SCANS = 16
 SCENES_PER_TURN = 8
 POOL_SCENES = 8
 SCENES_PER_BATCH = 4
+MINED_SCENES = 150
 
 
-def batches(
-    rng: np.random.Generator, lesson: Lesson, files: Sequence[Path], schedule: Schedule, device: torch.device
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """The network's inputs and their targets."""
-    examples = _examples(rng, lesson, files, device)
-    pool = deque((next(examples) for _ in range(SCENES_PER_BATCH)), POOL_SCENES)
-    scenes = min(SCENES_PER_BATCH, schedule.batch)
-    for step in count(1):
-        if step % schedule.steps_per_scene == 0:
-            pool.append(next(examples))
-        chosen = rng.choice(len(pool), scenes, replace=False)
-        cuts = [lesson.patches(rng, pool[i], schedule.batch // scenes, schedule.side) for i in chosen]
-        hu, target = map(torch.cat, zip(*cuts, strict=True))
-        yield windows(hu), target
+class Batches:
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        lesson: Lesson,
+        files: Sequence[Path],
+        steps_per_scene: float,
+        device: torch.device,
+    ) -> None:
+        self._rng, self._lesson, self._steps_per_scene = rng, lesson, steps_per_scene
+        self._examples = _examples(rng, lesson, files, device)
+        self._pool = deque(islice(self._examples, SCENES_PER_BATCH), POOL_SCENES)
+        self._false_alarms: deque[Example] = deque(maxlen=MINED_SCENES)
+        self._cuts: list[tuple[Example, Patches]] = []
+        self._scenes_owed = 0.0
+
+    def draw(self, patches: int, side: int) -> tuple[Tensor, Tensor]:
+        """The network's inputs and their targets."""
+        rng = self._rng
+        due, self._scenes_owed = divmod(self._scenes_owed + 1 / self._steps_per_scene, 1)
+        self._pool.extend(islice(self._examples, int(due)))
+        scenes = min(SCENES_PER_BATCH, patches)
+        self._cuts = []
+        for index in rng.choice(len(self._pool), scenes, replace=False):
+            example = self._pool[index]
+            if self._false_alarms and rng.random() < self._lesson.mined:
+                example = self._false_alarms[rng.integers(len(self._false_alarms))]
+            self._cuts.append((example, self._lesson.patches(rng, example, patches // scenes, side)))
+        hu, target = (torch.cat([cut[part] for _, cut in self._cuts]) for part in (0, 1))
+        return self._lesson.inputs(hu), target
+
+    def mine(self, logits: Tensor) -> None:
+        """Keep the places where the answer to the last batch was a false alarm, to show them again."""
+        if not self._lesson.mined:
+            return
+        for (example, patches), answer in zip(self._cuts, logits.chunk(len(self._cuts)), strict=True):
+            alarm, voxel = self._lesson.false_alarms(answer, patches.target).flatten().max(0)
+            if alarm > 0:
+                point = to_voxels(patches.grid.flatten(0, -2)[voxel], example.hu)
+                if example.holds(point):
+                    self._false_alarms.append(replace(example, places=[(1, point[None])]))
 
 
 def _examples(

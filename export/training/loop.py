@@ -2,27 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from time import monotonic
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from export.network import UNet
-from export.training.batches import batches
-from export.training.lessons import Lesson
+from export.network import Network
+from export.training.batches import Batches
+from export.training.checkpoint import Checkpoint
+from export.training.lesson import Lesson
 from export.training.schedule import Schedule
 
-CHECKPOINT_EVERY_S = 120
 REPORT_EVERY_STEPS = 20
-WARM_UP_SHARE = 0.03
 #: Compiling takes most of a minute, which a short run does not win back.
 COMPILE_FROM_STEPS = 3000
 
 
 def fit(
-    network: UNet,
+    network: Network,
     lesson: Lesson,
     files: Sequence[Path],
     schedule: Schedule,
@@ -34,50 +31,38 @@ def fit(
     """Trains as it is iterated, giving the steps done and the recent mean loss."""
     on_gpu = device.type == "cuda"
     torch.backends.cudnn.benchmark = on_gpu
-    network.to(device, memory_format=torch.channels_last_3d).train()  # type: ignore[call-overload]
+    layout = torch.channels_last if lesson.design.slicing else torch.channels_last_3d
+    network.to(device, memory_format=layout).train()  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    done = 0
-    if checkpoint.exists():
-        saved = torch.load(checkpoint, map_location=device)
-        network.load_state_dict(saved["network"])
-        optimiser.load_state_dict(saved["optimiser"])
-        done = saved["done"]
+    progress = Checkpoint(checkpoint, network, optimiser)
+    done = progress.resume().get("done", 0)
 
-    def loss_of(inputs: Tensor, target: Tensor) -> Tensor:
-        with torch.autocast(device.type, torch.bfloat16):
+    def loss_of(inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+        with mixed_precision(device):
             logits = network(inputs)
-        return lesson.loss(logits.float(), target)
+        return lesson.loss(logits.float(), target), logits.detach()
 
     forward = torch.compile(loss_of) if on_gpu and schedule.steps >= COMPILE_FROM_STEPS else loss_of
     rng = np.random.default_rng([seed, done])
     torch.manual_seed(rng.integers(2**31))
-    supply = batches(rng, lesson, files, schedule, device)
-    losses, saved_at = [], monotonic()
+    supply = Batches(rng, lesson, files, schedule.steps_per_scene, device)
+    losses = []
     for step in range(done + 1, schedule.steps + 1):
-        optimiser.param_groups[0]["lr"] = schedule.learning_rate * _rate_share(step / (schedule.steps + 1))
-        loss = forward(*next(supply))
+        optimiser.param_groups[0]["lr"] = schedule.learning_rate_at(step)
+        loss, logits = forward(*supply.draw(*schedule.batch_at(step)))
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
         optimiser.step()
+        supply.mine(logits)
         losses.append(loss.detach())
         if step % REPORT_EVERY_STEPS == 0 or step == schedule.steps:
             yield step, float(torch.stack(losses).mean())
             losses.clear()
-        if monotonic() - saved_at > CHECKPOINT_EVERY_S:
-            save(
-                {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "done": step},
-                checkpoint,
-            )
-            saved_at = monotonic()
+        progress.keep(done=step)
 
 
-def _rate_share(progress: float) -> float:
-    return min(progress / WARM_UP_SHARE, (1 + float(np.cos(np.pi * progress))) / 2)
-
-
-def save(state: dict[str, Any], path: Path) -> None:
-    """Whole or not at all."""
-    partial = path.with_suffix(".partial")
-    torch.save(state, partial)
-    partial.replace(path)
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """A processor without bf16 would emulate it, at a tenth of the speed."""
+    native = device.type == "cuda" or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.autocast(device.type, torch.bfloat16, enabled=native)

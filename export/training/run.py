@@ -1,7 +1,8 @@
-"""A run's folder: what is trained on, the checkpoints, and the finished weights."""
+"""A run's folder: the plan, the checkpoints, and the finished weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -9,100 +10,111 @@ import torch
 
 from appliance.errors import InputError
 from engines.model import load_model
-from export.designs import DESIGNS, Design
-from export.network import UNet
-from export.onnx_export import import_network
+from export.datasets import Case
+from export.designs import Design
+from export.network import Network
+from export.onnx_export import import_network, load_weights
 from export.pack import load_scan
-from export.training.lessons import AnatomyLesson, DetectorLesson
-from export.training.loop import fit, save
-from export.training.schedule import SCHEDULES, Schedule
+from export.training import paper
+from export.training.anatomy import AnatomyLesson
+from export.training.checkpoint import save
+from export.training.detector import DetectorLesson
+from export.training.lesson import Lesson
+from export.training.loop import fit
+from export.training.plan import Plan, is_run, read_plan, write_plan
+from export.training.schedule import SCHEDULES
+from export.training.slices import SliceLesson
 
-PLAN_NAME = "plan.json"
-#: Folded batch norm no longer steadies the network, and what it knows should be kept.
+#: Folded batch norm no longer steadies an exported network, and what it knows should be kept.
 FINE_TUNING_RATE = 2e-4
 
-
-class Plan(msgspec.Struct, frozen=True, kw_only=True):
-    """All that decides a run's result. A run is resumed only under the plan that began it."""
-
-    cases: tuple[str, ...]
-    #: Those of the model that is fine-tuned, which are no more unseen than the run's own.
-    inherited_cases: tuple[str, ...]
-    credit: tuple[str, ...]
-    start_from: str | None
-    seed: int
-    schedules: dict[str, Schedule]
+Progress = Callable[[str, int, int], None]
+#: Trains a network as it is iterated, giving the steps done and a loss.
+Fit = Callable[..., Iterator[tuple[int, float]]]
 
 
-def make_plan(
-    files: Sequence[Path], device: torch.device, *, start_from: str | None, seed: int, length: float
-) -> Plan:
-    start = load_model(start_from).manifest if start_from else None
-    credit = {load_scan(file).credit for file in files} | set(start.credit if start else ())
-    schedules = {
-        name: replace(
-            schedule,
-            steps=max(round(schedule.steps * length), 1),
-            learning_rate=FINE_TUNING_RATE if start else schedule.learning_rate,
-        )
-        for name, schedule in SCHEDULES[device.type].items()
-    }
-    return Plan(
-        cases=tuple(file.stem for file in files),
-        inherited_cases=start.training_cases if start else (),
-        credit=tuple(sorted(credit - {""})),
-        start_from=start_from,
-        seed=seed,
-        schedules=schedules,
+def train_on_synthesis(
+    folder: Path, plan: Plan, files: Sequence[Path], length: float, on_progress: Progress
+) -> None:
+    lessons = [_lesson(design) for design in plan.designs]
+    schedules = {}
+    for lesson in lessons:
+        usual = SCHEDULES[training_device().type][lesson.name]
+        rate = FINE_TUNING_RATE if plan.start_from and not is_run(plan.start_from) else usual.learning_rate
+        schedules[lesson.name] = replace(usual, steps=max(round(usual.steps * length), 1), learning_rate=rate)
+    plan = msgspec.structs.replace(plan, schedules=schedules)
+    write_plan(plan.crediting(load_scan(file).credit for file in files), folder)
+    for lesson in lessons:
+        schedule = schedules[lesson.name]
+        fitting = partial(fit, lesson=lesson, files=files, schedule=schedule)
+        _train(folder, plan, lesson.design, fitting, schedule.steps, on_progress)
+
+
+def train_as_in_paper(
+    folder: Path, plan: Plan, cases: Sequence[Case], length: float, on_progress: Progress
+) -> None:
+    (design,), epochs = plan.designs, max(round(paper.EPOCHS * length), 1)
+    if len(cases) < 2:
+        raise InputError("the paper's recipe keeps scans aside for validation; give two or more")
+    write_plan(msgspec.structs.replace(plan, epochs=epochs).crediting(case.credit for case in cases), folder)
+    scans = paper.store_scans(cases, design, folder / "slices", on_progress)
+    _train(
+        folder,
+        plan,
+        design,
+        partial(paper.fit, design=design, scans=scans, epochs=epochs),
+        epochs,
+        on_progress,
     )
 
 
-def train_run(
-    folder: Path,
-    plan: Plan,
-    files: Sequence[Path],
-    device: torch.device,
-    on_progress: Callable[[str, int, int], None],
-) -> None:
-    """Train whichever networks the folder does not yet hold."""
-    if (folder / PLAN_NAME).exists() and read_plan(folder) != plan:
+def training_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def read_networks(folder: Path) -> dict[Design, Network]:
+    return {design: _read_network(folder, design) for design in read_plan(folder).designs}
+
+
+def _lesson(design: Design) -> Lesson:
+    return (
+        SliceLesson(design=design)
+        if design.slicing
+        else AnatomyLesson()
+        if design.exclusive
+        else DetectorLesson()
+    )
+
+
+def _train(folder: Path, plan: Plan, design: Design, fitting: Fit, steps: int, on_progress: Progress) -> None:
+    """Unless the folder holds its weights already."""
+    if _weights(folder, design).exists():
+        return
+    torch.manual_seed(plan.seed)
+    network = _first_network(plan, design)
+    checkpoint = folder / f"{design.name}.checkpoint"
+    with (folder / f"{design.name}.csv").open("a", buffering=1) as log:
+        for step, loss in fitting(network, seed=plan.seed, device=training_device(), checkpoint=checkpoint):
+            log.write(f"{step},{loss:.5g}\n")
+            on_progress(f"{design.name}, loss {loss:.3g}", step, steps)
+    save(network.cpu().state_dict(), _weights(folder, design))
+    checkpoint.unlink(missing_ok=True)
+
+
+def _first_network(plan: Plan, design: Design) -> Network:
+    if plan.start_from is None:
+        return design.network()
+    if is_run(plan.start_from):
+        return _read_network(Path(plan.start_from), design)
+    return import_network(load_model(plan.start_from), design)
+
+
+def _read_network(folder: Path, design: Design) -> Network:
+    if not _weights(folder, design).exists():
         raise InputError(
-            f"{folder} holds a run with other scans or settings; repeat those, or give another --out"
+            f"the run in {folder} has no {design.name} network yet; repeat its `clotwatch-model train`"
         )
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / PLAN_NAME).write_bytes(msgspec.json.format(msgspec.json.encode(plan)) + b"\n")
-    for lesson in (AnatomyLesson(), DetectorLesson()):
-        design, schedule = lesson.design, plan.schedules[lesson.design.name]
-        if _weights(folder, design).exists():
-            continue
-        torch.manual_seed(plan.seed)
-        network = import_network(load_model(plan.start_from), design) if plan.start_from else design.network()
-        checkpoint = folder / f"{design.name}.checkpoint"
-        with (folder / f"{design.name}.csv").open("a", buffering=1) as log:
-            for step, loss in fit(
-                network, lesson, files, schedule, seed=plan.seed, device=device, checkpoint=checkpoint
-            ):
-                log.write(f"{step},{loss:.4f}\n")
-                on_progress(f"{design.name}, loss {loss:.3f}", step, schedule.steps)
-        save(network.cpu().state_dict(), _weights(folder, design))
-        checkpoint.unlink(missing_ok=True)
-
-
-def read_plan(folder: Path) -> Plan:
-    try:
-        return msgspec.json.decode((folder / PLAN_NAME).read_bytes(), type=Plan)
-    except (OSError, msgspec.DecodeError) as error:
-        raise InputError(
-            f"{folder} holds no training run; give the --out folder of `clotwatch-model train`"
-        ) from error
-
-
-def read_networks(folder: Path) -> dict[str, UNet]:
-    if not all(_weights(folder, design).exists() for design in DESIGNS):
-        raise InputError(
-            f"the run in {folder} is not finished; repeat its `clotwatch-model train` to resume it"
-        )
-    return {design.name: design.network().load(torch.load(_weights(folder, design))) for design in DESIGNS}
+    return load_weights(design, torch.load(_weights(folder, design)), folder)
 
 
 def _weights(folder: Path, design: Design) -> Path:

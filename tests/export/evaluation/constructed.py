@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from appliance.detection.emboli import Embolus
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
 from appliance.results.result import Finding, Quality, Verdict
@@ -40,5 +41,6 @@ def examination(*candidates, verdict=None, outline=()):
         quality=Quality(artery_hu=380),
         findings=findings,
         candidates=candidates,
+        emboli=[Embolus(findings[0], GRID, mask(box)) for box in outline],
         clot_mask=lambda grid: mask(*outline),
     )

@@ -15,13 +15,13 @@ from export.cli import app
 from export.designs import DESIGNS, DETECTOR, WINDOWS_HU
 from export.onnx_export import compare, import_network
 from export.pack import save_scan
-from export.training import batches, loop
-from export.training.augment import Poses, cut, sampling_grid, windows
-from export.training.lessons import DetectorLesson
+from export.training import batches, checkpoint, loop
+from export.training.augment import Poses, cut, sampling_grid, to_voxels
+from export.training.detector import DetectorLesson
 from export.training.run import read_networks
 from export.training.schedule import SCHEDULES, Schedule
 
-BRIEF = Schedule(steps=2, batch=1, side=32, steps_per_scene=1000)
+BRIEF = Schedule(steps=2, batches=((1, 32),), steps_per_scene=1000)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -29,7 +29,7 @@ def brief():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "SCENES_PER_BATCH", 1)
         for device in SCHEDULES:
-            patch.setitem(SCHEDULES, device, {"anatomy": BRIEF, "detector": BRIEF})
+            patch.setitem(SCHEDULES, device, dict.fromkeys(SCHEDULES[device], BRIEF))
         yield
 
 
@@ -65,7 +65,7 @@ def test_one_command_gives_a_model_that_names_what_it_trained_on(run):
 def test_exported_weights_come_back_as_they_were_trained(run):
     tile = torch.rand(1, 2, 16, 16, 16)
     for design in DESIGNS:
-        trained, imported = read_networks(run)[design.name], import_network(load_model(run / "model"), design)
+        trained, imported = read_networks(run)[design], import_network(load_model(run / "model"), design)
         assert torch.allclose(trained.eval()(tile), imported(tile), atol=0.02)
 
 
@@ -81,7 +81,7 @@ def test_fine_tuning_starts_from_the_shipped_weights_and_inherits_their_cases(pa
     )
     assert result.exit_code == 0, result.output
     shipped = load_model("default")
-    moved = read_networks(tmp_path)["detector"].head.weight - import_network(shipped, DETECTOR).head.weight
+    moved = read_networks(tmp_path)[DETECTOR].head.weight - import_network(shipped, DETECTOR).head.weight
     assert 0 < moved.abs().max() < 0.01
     assert json.loads((tmp_path / "plan.json").read_text())["inherited_cases"] == list(
         shipped.manifest.training_cases
@@ -97,7 +97,7 @@ def test_a_mistyped_case_or_another_plan_is_refused(pack, run, options, named):
 
 
 def test_an_interrupted_fit_goes_on_from_its_checkpoint(pack, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+    monkeypatch.setattr(checkpoint, "EVERY_S", 0)
     monkeypatch.setattr(loop, "REPORT_EVERY_STEPS", 1)
 
     def fitting():
@@ -116,10 +116,13 @@ def test_training_windows_are_the_appliance_s():
     hu = np.random.default_rng(0).uniform(-1200, 900, (4, 5, 6)).astype(np.float32)
     expected = np.empty((2, *hu.shape), np.float32)
     apply_windows(hu, WINDOWS_HU, out=expected)
-    assert np.allclose(windows(torch.from_numpy(hu)[None])[0], expected, atol=1e-6)
+    assert np.allclose(DetectorLesson().inputs(torch.from_numpy(hu)[None])[0], expected, atol=1e-6)
 
 
 def test_a_patch_in_the_plain_pose_is_a_crop():
     volume = torch.rand(30, 40, 50)
-    grid = sampling_grid(np.random.default_rng(0), np.array([[14.5, 19.5, 30.5]]), 10, Poses(0, 0, 0), volume)
+    grid = sampling_grid(
+        np.random.default_rng(0), np.array([[14.5, 19.5, 30.5]]), (10,) * 3, Poses(0, 0, 0), volume
+    )
     assert torch.allclose(cut(volume, grid)[0], volume[10:20, 15:25, 26:36], atol=1e-4)
+    assert to_voxels(grid[0, 0, 0, 0], volume) == pytest.approx([10, 15, 26], abs=1e-3)
