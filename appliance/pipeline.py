@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
@@ -23,10 +22,13 @@ from appliance.detection.slices import search_slices
 from appliance.detection.tiles import search_tiles
 from appliance.errors import NotCandidateError, UnreadableSeriesError
 from appliance.imaging.grid import Grid
+from appliance.imaging.pixels import Decoder
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import Series
 from appliance.imaging.volume import Volume
-from appliance.results.result import Finding, Quality, Result, Verdict
+from appliance.results.about import About
+from appliance.results.reading import Evidence, Reading
+from appliance.results.result import Finding, Quality, Result, Verdict, result_for
 from engines.backend import Backend, open_backend
 from engines.discovery import gpu_faults
 from engines.errors import EngineError
@@ -48,6 +50,8 @@ class Examination:
     emboli: tuple[Embolus, ...] = ()
     #: All, whatever their score.
     candidates: tuple[Finding, ...] = ()
+    #: The box around the lungs, if the volume shows any.
+    chest: Grid | None = None
     #: Why the CPU had to take over.
     gpu_fault: str | None = None
 
@@ -94,35 +98,42 @@ class Analyser:
     def warnings(self) -> tuple[str, ...]:
         return self._backend.warnings
 
+    @property
+    def about(self) -> About:
+        backend = self._backend
+        return About(self.model.manifest.name, backend.name, backend.device, backend.warnings)
+
     def analyse(self, series: Series, on_progress: Progress | None = None) -> Result:
+        return self.read(series, on_progress).result
+
+    def read(
+        self, series: Series, on_progress: Progress | None = None, decoder: Decoder | None = None
+    ) -> Reading:
         """Whatever is wrong with the series becomes its verdict."""
-        stages = Stages(on_progress)
+        stages, volume = Stages(on_progress), None
         try:
             with stages.run("read") as report:
-                volume = read_volume(series, report)
+                volume = read_volume(series, report, decoder)
         except NotCandidateError as error:
             seen = Examination(Verdict.SKIPPED, str(error))
         except UnreadableSeriesError as error:
             seen = Examination(Verdict.NOT_ASSESSABLE, str(error), quality=Quality(incomplete=True))
         else:
             seen = self.examine(volume, stages)
-        return Result(
-            study_uid=series.study_uid,
-            series_uid=series.series_uid,
-            accession=series.accession,
-            slices=series.slices,
-            verdict=seen.verdict,
+        result = result_for(
+            series,
+            seen.verdict,
             reason=seen.reason,
             limitations=seen.limitations,
             findings=seen.findings,
             quality=seen.quality,
             model=self.model.manifest.name,
+            model_version=self.model.version,
             backend="cpu" if seen.gpu_fault else self._backend.name,
             warnings=(*self.warnings, seen.gpu_fault) if seen.gpu_fault else self.warnings,
             timings_ms=stages.timings_ms,
-            finished_at=datetime.now(UTC),
-            phantom=series.phantom,
         )
+        return Reading(result, volume, Evidence(seen.emboli, seen.chest) if volume else None)
 
     def examine(self, volume: Volume, stages: Stages | None = None) -> Examination:
         """If the GPU fails, the CPU finishes this scan. The next one tries the GPU again."""
@@ -171,6 +182,7 @@ class Analyser:
                 incomplete=any(flaw.incomplete for flaw in flaws),
             ),
             emboli=emboli,
+            chest=anatomy.territory_grid(1) if anatomy.lung_ml else None,
             candidates=tuple(candidate.finding for candidate in candidates),
         )
 

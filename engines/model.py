@@ -75,6 +75,12 @@ class Model:
     def networks(self) -> tuple[str, ...]:
         return (*self.manifest.borrowed, *self.manifest.networks)
 
+    @property
+    def version(self) -> str:
+        """Changes with anything that changes the findings."""
+        decisive = self.manifest.method, self.manifest.operating_point, list(map(self.spec, self.networks))
+        return hashlib.sha256(msgspec.json.encode(decisive)).hexdigest()[:12]
+
     def spec(self, network: str) -> NetworkSpec:
         return self._owner(network).manifest.networks[network]
 

@@ -1,19 +1,27 @@
 """`clotwatch demo`."""
 
 import logging
+import sys
 
 from appliance.cli.exits import ExitCode
 from appliance.cli.output import warn
 from appliance.cli.progress import progress_bar
 from appliance.cli.status import show_entries
-from appliance.demo.run import run_demo
-from appliance.pipeline import open_analyser
+from appliance.demo.run import run_demo, streaming
+from engines.model import load_model
 
 
 def demo(*, as_json: bool, model: str, backend: str) -> ExitCode:
     logging.getLogger("appliance").addHandler(logging.NullHandler())  # The rows say all that the log would.
+    if not as_json and sys.stdin.isatty() and sys.stdout.isatty():
+        from appliance.dashboard.app import Dashboard
+
+        load_model(model)  # A mistyped name is refused before the screen opens.
+        with streaming(model, backend) as state:
+            Dashboard(state).run()
+        return ExitCode.OK
     with progress_bar("Demo") as on_progress:
-        entries = run_demo(lambda: open_analyser(model, backend), on_progress)
+        entries = run_demo(model, backend, on_progress)
     warn(dict.fromkeys(warning for entry in entries if entry.result for warning in entry.result.warnings))
     show_entries(entries, as_json=as_json)
     return ExitCode.FAILED if any(entry.failure for entry in entries) else ExitCode.OK

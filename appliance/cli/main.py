@@ -48,7 +48,7 @@ def _options(
 def demo(
     json: Json = False, model: Annotated[str, MODEL] = "default", backend: Annotated[str, BACKEND] = "auto"
 ) -> None:
-    """Send two generated phantoms through a real hot folder."""
+    """Send generated phantoms through a real hot folder, and watch the dashboard."""
     from appliance.cli.demo import demo
 
     raise typer.Exit(demo(as_json=json, model=model, backend=backend))
@@ -62,15 +62,16 @@ def scan(
     ],
     json: Json = False,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Also write each result under this folder.")
+        Path | None, typer.Option(metavar="DIR", help="Write each result here: JSON, DICOM and HTML.")
     ] = None,
+    nifti: Annotated[bool, typer.Option("--nifti", help="With --out, write a NIfTI mask too.")] = False,
     model: Annotated[str, MODEL] = "default",
     backend: Annotated[str, BACKEND] = "auto",
 ) -> None:
     """Analyse every series under the paths."""
     from appliance.cli.scan import scan
 
-    raise typer.Exit(scan(paths, as_json=json, out=out, model=model, backend=backend))
+    raise typer.Exit(scan(paths, as_json=json, out=out, nifti=nifti, model=model, backend=backend))
 
 
 @app.command()
@@ -91,11 +92,41 @@ def serve(
 
 @app.command()
 @explained()
-def status(state: Annotated[Path, STATE] = DEFAULT_STATE, json: Json = False) -> None:
+def status(
+    state: Annotated[Path, STATE] = DEFAULT_STATE,
+    json: Json = False,
+    last: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the latest N series.")] = None,
+) -> None:
     """List the daemon's series, each with its latest result."""
     from appliance.cli.status import status
 
-    status(state, as_json=json)
+    status(state, as_json=json, last=last)
+
+
+@app.command()
+@explained()
+def dashboard(state: Annotated[Path, STATE] = DEFAULT_STATE) -> None:
+    """Show the daemon's health, queue, latency and detections."""
+    from appliance.cli.dashboard import dashboard
+
+    dashboard(state)
+
+
+@app.command()
+@explained()
+def install(
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")
+    ] = False,
+    root: Annotated[Path, typer.Option(metavar="DIR", help="Set up this tree, and start nothing.")] = Path(
+        "/"
+    ),
+) -> None:
+    """Set up and start the systemd service."""
+    from appliance.service.install import install
+
+    for step in install(root, dry_run=dry_run):
+        print(step, flush=True)
 
 
 @app.command()

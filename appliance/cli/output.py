@@ -10,8 +10,13 @@ from appliance.results.wording import printable
 
 
 def print_json(value: object) -> None:
-    """One line, at once. In ASCII, so that no locale and no control character can spoil it."""
-    print(json.dumps(msgspec.to_builtins(value)), flush=True)
+    print_json_lines([value])
+
+
+def print_json_lines(values: Iterable[object]) -> None:
+    """In ASCII, so that no locale and no control character can spoil them."""
+    sys.stdout.writelines(json.dumps(msgspec.to_builtins(value)) + "\n" for value in values)
+    sys.stdout.flush()
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryFile
+
+from msgspec.structs import replace
 
 from appliance.cli.exits import ExitCode, complain
 from appliance.cli.output import print_json, warn
@@ -14,12 +15,17 @@ from appliance.errors import InputError
 from appliance.imaging.series import Series, find_series
 from appliance.pipeline import open_analyser
 from appliance.results.files import make_private_folder, save_result
-from appliance.results.result import Result, Verdict
+from appliance.results.reading import Reading
+from appliance.results.result import Result, Verdict, result_for
 from appliance.results.wording import describe_failure
 from appliance.service.logs import locate
 
 
-def scan(paths: Sequence[Path], *, as_json: bool, out: Path | None, model: str, backend: str) -> ExitCode:
+def scan(
+    paths: Sequence[Path], *, as_json: bool, out: Path | None, nifti: bool, model: str, backend: str
+) -> ExitCode:
+    if nifti and not out:
+        raise InputError("--nifti writes a file; give --out too.")
     with progress_bar("Finding series"):
         found = find_series(paths)
     if out:
@@ -27,8 +33,8 @@ def scan(paths: Sequence[Path], *, as_json: bool, out: Path | None, model: str, 
     faults: list[str] = []
     rows: list[tuple[str, Result]] = []
     try:
-        for series, result in _analyse_all(found, model, backend, faults):
-            saved = _save(result, out / series.key, faults) if out else result
+        for series, reading in _analyse_all(found, model, backend, faults):
+            saved = _save(series, reading, out, faults, nifti=nifti) if out else reading.result
             if as_json:
                 print_json(saved)
             else:
@@ -44,7 +50,7 @@ def scan(paths: Sequence[Path], *, as_json: bool, out: Path | None, model: str, 
 
 def _analyse_all(
     found: Sequence[Series], model: str, backend: str, faults: list[str]
-) -> Iterator[tuple[Series, Result]]:
+) -> Iterator[tuple[Series, Reading]]:
     with ExitStack() as stack:
         with progress_bar("Loading the model"):
             analyser = stack.enter_context(open_analyser(model, backend))
@@ -52,28 +58,16 @@ def _analyse_all(
         for number, series in enumerate(found, start=1):
             try:
                 with progress_bar(f"Series {number} of {len(found)}") as on_progress:
-                    result = analyser.analyse(series, on_progress)
+                    reading = analyser.read(series, on_progress)
             except Exception as error:
                 faults.append(f"Series {number} could not be analysed ({locate(error)}).")
-                result = _unassessed(series, describe_failure(error), model, backend)
-            warn(warning for warning in result.warnings if warning not in analyser.warnings)
-            yield series, result
-
-
-def _unassessed(series: Series, reason: str, model: str, backend: str) -> Result:
-    """A series that broke the analysis still gets its line: silence would read as nothing found."""
-    return Result(
-        study_uid=series.study_uid,
-        series_uid=series.series_uid,
-        accession=series.accession,
-        slices=series.slices,
-        phantom=series.phantom,
-        verdict=Verdict.NOT_ASSESSABLE,
-        reason=reason,
-        model=model,
-        backend=backend,
-        finished_at=datetime.now(UTC),
-    )
+                # It still gets its line: silence would read as nothing found.
+                reason = describe_failure(error)
+                reading = Reading(
+                    result_for(series, Verdict.NOT_ASSESSABLE, reason=reason, model=model, backend=backend)
+                )
+            warn(warning for warning in reading.result.warnings if warning not in analyser.warnings)
+            yield series, reading
 
 
 def _check_writable(out: Path) -> None:
@@ -84,9 +78,18 @@ def _check_writable(out: Path) -> None:
         raise InputError(f"{out} cannot be written ({error.strerror}); give another --out.") from error
 
 
-def _save(result: Result, folder: Path, faults: list[str]) -> Result:
+def _save(series: Series, reading: Reading, out: Path, faults: list[str], *, nifti: bool) -> Result:
+    """The verdict stands, whatever becomes of its files."""
+    from appliance.results.outputs import write_outputs  # highdicom is slow to load.
+
+    result, folder = reading.result, out / series.key
+    try:
+        result = replace(result, files=write_outputs(series, reading, folder, nifti=nifti))
+    except Exception as error:
+        cause = error.strerror if isinstance(error, OSError) else locate(error)
+        faults.append(f"The images and reports of a result were not saved in {out} ({cause}).")
     try:
         return save_result(result, folder)
     except OSError as error:
-        faults.append(f"A result was not saved in {folder.parent} ({error.strerror}); check the disk.")
+        faults.append(f"A result was not saved in {out} ({error.strerror}); check the disk.")
         return result

@@ -2,9 +2,8 @@
 
 import signal
 
-from appliance.pipeline import open_analyser
 from appliance.service.config import Config
-from appliance.service.daemon import Daemon
+from appliance.service.daemon import Daemon, station_for
 from appliance.service.logs import start_logging
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -12,7 +11,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 def serve(config: Config) -> None:
     start_logging()
-    daemon = Daemon(config, lambda: open_analyser(config.model, config.backend))
+    daemon = Daemon(config, station_for(config))
 
     def stop(*_: object) -> None:
         daemon.stop()

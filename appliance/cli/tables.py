@@ -12,8 +12,10 @@ from appliance.results.result import NOTICE, Result, Verdict
 from appliance.results.wording import (
     NOT_DETECTED_CAUTION,
     VERDICT_LABELS,
+    describe_correction,
     describe_finding,
     describe_point,
+    describe_replacement,
     printable,
 )
 from appliance.service.status import Entry, State
@@ -35,11 +37,11 @@ def print_results(results: Sequence[tuple[str, Result]]) -> None:
     _print([_result_row(folder, result) for folder, result in results])
 
 
-def print_entries(entries: Sequence[Entry]) -> None:
-    _print([_entry_row(entry) for entry in entries])
+def print_entries(entries: Sequence[Entry], footer: str = "") -> None:
+    _print([_entry_row(entry) for entry in entries], footer)
 
 
-def _print(rows: Sequence[Sequence[Text]]) -> None:
+def _print(rows: Sequence[Sequence[Text]], footer: str = "") -> None:
     table = Table(
         Column("Series", overflow="fold", max_width=18),
         Column("Verdict", no_wrap=True),
@@ -54,7 +56,7 @@ def _print(rows: Sequence[Sequence[Text]]) -> None:
         table.add_row(*row)
     console = _Console(highlight=False)
     console.print(table if rows else "No series has arrived yet.")
-    console.print(f"\n{NOTICE}", style="dim")
+    console.print(f"\n{footer}\n{NOTICE}" if footer else f"\n{NOTICE}", style="dim")
 
 
 def _cell(*lines: Line) -> Text:
@@ -68,16 +70,21 @@ def _result_row(folder: str, result: Result) -> tuple[Text, Text, Text]:
 def _entry_row(entry: Entry) -> tuple[Text, Text, Text]:
     series = [*_series(entry), (f"{entry.last_file_at.astimezone():%Y-%m-%d %H:%M}", "dim")]
     verdict: list[Line] = []
-    details: list[Line] = [(entry.failure, "red")] if entry.failure else []
+    upheld = entry.result is None or entry.result.reason != entry.failure
+    details: list[Line] = [(entry.failure, "red")] if entry.failure and upheld else []
     if entry.state is not State.DONE:
         verdict.append((entry.state, "bold red" if entry.state is State.FAILED else "cyan"))
-        if entry.result:
+        if entry.result and entry.result.finished_at < entry.last_file_at:
             details.append(("Earlier result, from before the latest files:", "italic"))
     if entry.result:
         verdict += _verdict(entry.result)
         details += _details(entry.result)
     if entry.supersedes:
         details.append((f"Revision {entry.revision}; supersedes: {VERDICT_LABELS[entry.supersedes]}", "cyan"))
+    if entry.result and entry.study_verdict and entry.study_verdict is not entry.result.verdict:
+        details.append((f"The study's verdict: {VERDICT_LABELS[entry.study_verdict]}", "bold"))
+    if entry.replaced_by:
+        details.append((describe_replacement(entry.replaced_by), "bold yellow"))
     return _cell(*series, (f"series {entry.id}", "dim")), _cell(*verdict), _cell(*details)
 
 
@@ -95,6 +102,8 @@ def _verdict(result: Result) -> Iterator[Line]:
 
 
 def _details(result: Result) -> Iterator[Line]:
+    if result.replaces and result.replaces.other_patient:
+        yield describe_correction(result.replaces), "bold yellow"
     if result.verdict is Verdict.NOT_DETECTED:
         yield NOT_DETECTED_CAUTION, ""
     if result.reason:

@@ -1,5 +1,6 @@
 """Writes a generated volume as a CT series that no viewer could take for a patient's."""
 
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,14 @@ from appliance.imaging.kinds import MANUFACTURER
 from appliance.imaging.volume import AIR_HU, Volume
 
 
-def write_series(volume: Volume, folder: Path, *, seed: int, accession: str = "PHANTOM") -> list[Path]:
+def write_series(
+    volume: Volume, folder: Path, *, seed: int, accession: str = "PHANTOM", scanned_at: datetime | None = None
+) -> list[Path]:
     """Write one file a slice, in the volume's order. The same seed gives the same patient and UIDs."""
     folder.mkdir(parents=True, exist_ok=True)
     image = _shared_attributes(volume, seed, accession)
+    if scanned_at:
+        image.StudyDate, image.StudyTime = f"{scanned_at:%Y%m%d}", f"{scanned_at:%H%M%S}"
     paths = []
     for z, hu in enumerate(volume.hu):
         image.SOPInstanceUID = _uid(seed, f"image {z}")

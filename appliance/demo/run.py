@@ -1,39 +1,100 @@
-"""Two phantom studies, sent as DICOM through a real hot folder and the real daemon."""
+"""Phantom studies, sent as DICOM through a real hot folder and the real daemon. Nothing is left on disk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
 
 import msgspec
 
 from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
+from appliance.intake.timing import Timing
 from appliance.service.config import Config
-from appliance.service.daemon import Daemon
+from appliance.service.daemon import Daemon, station_for
 from appliance.service.status import Entry, State, read_entries
-from appliance.service.worker import OpenAnalyser
-
-#: Whether each study, by its accession number, has clots.
-STUDIES = {"DEMO-CLOTS": True, "DEMO-NO-CLOTS": False}
 
 
-def run_demo(open_analyser: OpenAnalyser, on_progress: Callable[[str, int, int], None]) -> list[Entry]:
-    """The ledger's rows once every study has its result. Nothing is left on disk."""
-    with TemporaryDirectory(prefix="clotwatch-demo-") as folder:
-        config = Config(inbox=Path(folder, "inbox"), state=Path(folder, "state"))
-        for seed, (accession, clots) in enumerate(STUDIES.items()):
-            on_progress("generating phantoms", seed, len(STUDIES))
-            volume = make_phantom(seed, clots=clots).volume
-            write_series(volume, config.inbox / accession, seed=seed, accession=accession)
+@dataclass(frozen=True)
+class Study:
+    accession: str
+    clots: bool = False
+    artery_hu: int = 380
+    missing_slice: bool = False
+
+
+STUDIES = (
+    Study("DEMO-CLOTS", clots=True),
+    Study("DEMO-NO-CLOTS"),
+    Study("DEMO-WEAK-BOLUS", artery_hu=120),
+    Study("DEMO-GAP", missing_slice=True),
+)
+_BETWEEN_SLICES_S, _BETWEEN_STUDIES_S = 0.01, 2
+
+
+def run_demo(model: str, backend: str, on_progress: Callable[[str, int, int], None]) -> list[Entry]:
+    """The ledger's rows for one phantom with clots and one without."""
+    studies = STUDIES[:2]
+    with _temporary(model, backend) as config:
+        for seed, study in enumerate(studies):
+            on_progress("generating phantoms", seed, len(studies))
+            _write(study, seed, config.inbox / study.accession)
 
         def all_finished() -> bool:
             finished = sum(entry.state in (State.DONE, State.FAILED) for entry in read_entries(config.state))
-            on_progress("analysing", finished, len(STUDIES))
-            return finished >= len(STUDIES)
+            on_progress("analysing", finished, len(studies))
+            return finished >= len(studies)
 
-        on_progress("loading the model", 0, len(STUDIES))
-        Daemon(config, open_analyser).run(until=all_finished)
+        Daemon(config, station_for(config)).run(until=all_finished)
         return [_without_files(entry) for entry in read_entries(config.state)]
+
+
+@contextmanager
+def streaming(model: str, backend: str) -> Iterator[Path]:
+    """The state folder of a daemon that is sent all the studies, slice by slice."""
+    with _temporary(model, backend) as config, ThreadPoolExecutor(2) as threads:
+        daemon, stopping = Daemon(config, station_for(config)), Event()
+        serving = threads.submit(daemon.run)
+        sending = threads.submit(_stream, config.inbox, stopping)
+        try:
+            yield config.state
+        finally:
+            stopping.set()
+            daemon.stop()
+            serving.result()
+            sending.result()
+
+
+@contextmanager
+def _temporary(model: str, backend: str) -> Iterator[Config]:
+    with TemporaryDirectory(prefix="clotwatch-demo-") as folder:
+        inbox, state = Path(folder, "inbox"), Path(folder, "state")
+        inbox.mkdir()
+        state.mkdir()
+        yield Config(inbox=inbox, state=state, model=model, backend=backend, timing=Timing(stall_s=8))
+
+
+def _stream(inbox: Path, stopping: Event) -> None:
+    for seed, study in enumerate(STUDIES):
+        for file in _write(study, seed, inbox.with_name("scanner")):
+            file.rename(inbox / file.name)
+            stopping.wait(_BETWEEN_SLICES_S)
+        if stopping.wait(_BETWEEN_STUDIES_S):
+            return
+
+
+def _write(study: Study, seed: int, folder: Path) -> list[Path]:
+    volume = make_phantom(seed, clots=study.clots, artery_hu=study.artery_hu).volume
+    files = write_series(
+        volume, folder, seed=seed, accession=study.accession, scanned_at=datetime.now().astimezone()
+    )
+    if study.missing_slice:
+        files.pop(len(files) // 2).unlink()
+    return files
 
 
 def _without_files(entry: Entry) -> Entry:

@@ -2,19 +2,24 @@
 
 import re
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from io import BytesIO
 from pathlib import Path
+from typing import IO, BinaryIO, cast
 
 from pydicom.uid import MediaStorageDirectoryStorage
 
-from appliance.imaging import identity, kinds
+from appliance.imaging import identity, kinds, zips
 from appliance.imaging.elements import MAGIC, PREAMBLE_BYTES, Elements, Outline, outline
 from appliance.imaging.slices import MAX_TILT_DEGREES, PixelData, Slice, frames_of, place
+from appliance.imaging.study import Study
 
 PHANTOM_MODEL = f"{kinds.MANUFACTURER} phantom"
 #: The start of a file, which is enough to tell what it is and whether it was replaced.
 HEAD_BYTES = 8192
+MAX_FILE_BYTES = 4 << 30
 
 _DICOM_SUFFIXES = {".dcm", ".dicom", ".dic", ".ima"}
 #: Without a preamble, a file opens with an early element of group 2 or group 8.
@@ -25,6 +30,7 @@ _FOREIGN = re.compile(rb"[\t\n\r -~]+\Z|\xff\xd8\xff|\x89PNG|PK\x03\x04|\0\x05\x
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    #: The file, or the zip archive that holds it.
     path: Path
     #: False for a file that is cut short, which may only mean that it is still being written.
     whole: bool = False
@@ -44,30 +50,63 @@ class Header:
     #: How many of its images do not say where they lie.
     unplaced: int = 0
     mentions_tracking: bool = False
-    #: A zip archive may hold a scan, so it stands as a series of its own that cannot be read.
-    archive: bool = False
+    study: Study = field(default_factory=Study)
+    #: Whether its kernel is one for lung or bone, under which noise drowns small clots.
+    sharp: bool = False
+    #: Why a file that may hold a scan was not opened. It stands as a series of its own.
+    unopened: str | None = None
 
 
-def read_header(path: Path) -> Header | None:
-    """Describe a file; None if it is plainly no DICOM object or zip, or is gone. Damage never raises."""
+def read_headers(path: Path) -> list[Header]:
+    """One for a DICOM file, one for each in a zip, and none for what is plainly neither, or is gone.
+
+    Damage never raises.
+    """
     try:
         if not path.is_file():
-            return None
+            return []
         with path.open("rb") as file:
-            head = file.read(HEAD_BYTES)
-            if path.suffix.lower() == ".zip" and head.startswith(b"PK"):
-                key = identity.digest(str(path.absolute()))
-                return Header(path, whole=True, key=key, family=key, archive=True)
-            if not _is_dicom(head):
-                return Header(path) if _was_dicom(head, path) else None
-            found = outline(file)
+            if not zips.is_zip(path, file.read(2)):
+                return list(_read(file, path.stat().st_size, path))
+        return _read_zip(path)
     except FileNotFoundError:
-        return None
+        return []
     except OSError:
-        return Header(path) if _was_dicom(b"", path) else None
-    if kinds.sop_class(found.elements) == MediaStorageDirectoryStorage:
-        return None
-    return _describe(path, found, fingerprint(head))
+        return [Header(path)] if _was_dicom(b"", path) else []
+
+
+def _read_zip(path: Path) -> list[Header]:
+    headers: list[Header] = []
+    try:
+        archive = zips.open_zip(path)
+        if excess := zips.past_limits(archive):
+            return [_unopened(path, f"the zip archive {excess}; send one study at a time")]
+        for member in (member for member in archive.infolist() if not member.is_dir()):
+            with archive.open(member) as file:
+                headers += _read(file, member.file_size, path, member.filename)
+    except (*zips.FAULTS, OSError):
+        return [_unopened(path, "the zip archive is cut short, damaged or encrypted; send its files instead")]
+    return headers
+
+
+def _read(file: IO[bytes], size: int, path: Path, member: str = "") -> Iterator[Header]:
+    file.seek(0)
+    head = file.read(HEAD_BYTES)
+    if not _is_dicom(head):
+        if _was_dicom(head, Path(member) if member else path):
+            yield Header(path)
+    elif size > MAX_FILE_BYTES:
+        yield _unopened(path, f"a file is past the limit of {MAX_FILE_BYTES >> 30} GiB; send the chest alone")
+    else:
+        # Seeking back in a zip's member would inflate it anew each time.
+        found = outline(BytesIO(head + file.read()) if member else cast(BinaryIO, file))
+        if kinds.sop_class(found.elements) != MediaStorageDirectoryStorage:
+            yield _describe(path, member, found, fingerprint(head))
+
+
+def _unopened(path: Path, why: str) -> Header:
+    key = identity.digest(str(path.absolute()))
+    return Header(path, key=key, family=key, unopened=why)
 
 
 def fingerprint(content: bytes) -> int:
@@ -87,7 +126,7 @@ def _was_dicom(head: bytes, path: Path) -> bool:
     return numbered and MAGIC.startswith(head.lstrip(b"\0"))
 
 
-def _describe(path: Path, found: Outline, checksum: int) -> Header:
+def _describe(path: Path, member: str, found: Outline, checksum: int) -> Header:
     file = found.elements
     header = Header(
         path,
@@ -99,13 +138,17 @@ def _describe(path: Path, found: Outline, checksum: int) -> Header:
         anonymous=identity.is_anonymous(file),
         refusal=kinds.object_refusal(file),
         mentions_tracking=kinds.mentions_tracking(file),
+        study=Study.of(file),
+        sharp=kinds.is_sharp(file),
     )
     if header.refusal and (found.whole or found.pixel_offset):
         return _identified(header, found, file)
     if found.pixel_offset:
         # Functional groups are parsed only now, and may be malformed in any way.
         with suppress(Exception):
-            return _with_slices(header, found, _pixel_data(path, found, found.pixel_offset, checksum))
+            return _with_slices(
+                header, found, _pixel_data(header, member, found, found.pixel_offset, checksum)
+            )
     return header
 
 
@@ -136,11 +179,14 @@ def _with_slices(header: Header, found: Outline, pixels: PixelData) -> Header:
     )
 
 
-def _pixel_data(path: Path, found: Outline, offset: int, checksum: int) -> PixelData:
+def _pixel_data(header: Header, member: str, found: Outline, offset: int, checksum: int) -> PixelData:
     file = found.elements
     padding = (file.word("PixelPaddingValue"), file.word("PixelPaddingRangeLimit"))
     return PixelData(
-        path,
+        header.path,
+        member,
+        kinds.sop_class(file),
+        header.instance_uid,
         checksum,
         found.whole,
         found.syntax,

@@ -22,6 +22,8 @@ _NO_CONTRAST = {"VNC", "VUE", "MAT_REMOVED"}
 _MATERIAL = {"IODINE", "PBV", "MAT_SPECIFIC", "MAT_FRACTIONAL", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY"}
 _MATERIAL_UNITS = re.compile(r"MGML|Z_EFF|EDW?|PCT|.*G/(ML|CM3|CC)", re.IGNORECASE)
 _SAYS_MATERIAL = re.compile(r"IODINE (MAP|OVERLAY|DENSITY|WATER|NO WATER)")
+#: Those of GE, Siemens, Canon and Philips.
+_SHARP_KERNEL = re.compile(r"LUNG|BONE|EDGE|[BI][A-Z]?[5-9]\d|FC[358]\d|Y[A-D]\b|L\b")
 _SAYS_TRACKING = re.compile(r"MONITOR|TRACK|LOCATOR|SMART ?PREP|SURE ?START|BOLUS")
 
 
@@ -70,6 +72,10 @@ def image_refusal(image: Elements) -> str | None:
 
 def mentions_tracking(file: Elements) -> bool:
     return bool(_SAYS_TRACKING.search(_description(file)))
+
+
+def is_sharp(file: Elements) -> bool:
+    return bool(_SHARP_KERNEL.match(file.code("ConvolutionKernel").upper()))
 
 
 def _in_material_units(image: Elements) -> bool:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from pydicom import uid
 from pydicom.encaps import get_frame
 
+from appliance.imaging import zips
 from appliance.imaging.elements import Elements, open_body
 from appliance.imaging.header import fingerprint
 from appliance.imaging.slices import PixelData, Slice
@@ -60,7 +61,14 @@ class Decoder:
 
 def _load(pixels: PixelData) -> bytes:
     try:
-        content = pixels.path.read_bytes() if pixels.path.is_file() else b""
+        if not pixels.path.is_file():
+            content = b""
+        else:
+            content = (
+                zips.open_zip(pixels.path).read(pixels.member) if pixels.member else pixels.path.read_bytes()
+            )
+    except zips.FAULTS as error:
+        raise SliceError("in a damaged zip archive") from error
     except OSError as error:
         raise SliceError(f"unreadable ({error.strerror})") from error
     if fingerprint(content) != pixels.fingerprint:

@@ -15,7 +15,7 @@ from appliance.imaging.header import Header
 from appliance.imaging.identity import is_unique
 from appliance.imaging.passes import FEW_REPEATS, choose_pass
 from appliance.imaging.pixels import Decoder, Hounsfield, SliceError
-from appliance.imaging.series import ZIP_ADVICE, Series
+from appliance.imaging.series import Series
 from appliance.imaging.slices import Slice
 from appliance.imaging.stack import SAME_POSITION_MM, Stack, by_position, heights_mm, lay_out, main_plane
 from appliance.imaging.volume import Volume
@@ -31,11 +31,13 @@ _MISSING = SliceError("missing")
 _GARBLED = SliceError("garbled")
 
 
-def read_volume(series: Series, on_progress: Progress | None = None) -> Volume:
+def read_volume(
+    series: Series, on_progress: Progress | None = None, decoder: Decoder | None = None
+) -> Volume:
     """Read a series; `on_progress(done, total)` is called on the caller's thread after each slice."""
     slices, others = main_plane(_candidates(series.headers))
     _refuse_tracking(slices, series.headers)
-    decoder = Decoder()
+    decoder = decoder or Decoder()
     chosen, notes = choose_pass(slices, decoder)
     if len(chosen) < len(slices) and series.headers[0].anonymous:
         raise UnreadableSeriesError(
@@ -55,14 +57,16 @@ def read_volume(series: Series, on_progress: Progress | None = None) -> Volume:
         _unused_files(series.headers),
         _unused_slices(others, chosen),
     )
-    return Volume(hu, stack.grid, stack.slice_mm, tuple(defects), notes)
+    notes += ("the patient is a child, and the model knows only adults",) * series.study.of_a_child
+    images = tuple(slot[0] if slot else None for slot in stack.slots)
+    return Volume(hu, stack.grid, stack.slice_mm, tuple(defects), notes, images)
 
 
 def _candidates(headers: Sequence[Header]) -> list[Slice]:
     if slices := [image for header in headers for image in header.slices]:
         return slices
-    if headers[0].archive:
-        raise UnreadableSeriesError(f"the file is {ZIP_ADVICE}")
+    if headers[0].unopened:
+        raise UnreadableSeriesError(headers[0].unopened)
     if defect := next(_unused_files(headers), None):
         raise UnreadableSeriesError(defect)
     ((refusal, _),) = Counter(header.refusal for header in headers).most_common(1)

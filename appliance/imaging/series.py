@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from appliance.errors import InputError
-from appliance.imaging.header import Header, read_header
+from appliance.imaging.header import Header, read_headers
 from appliance.imaging.identity import digest, is_unique
+from appliance.imaging.study import Study
 
-ZIP_ADVICE = "a zip archive, which is not unpacked; unzip it and send its files"
+THICK_MM = 3
+FEW_SLICES = 20
 
 
 @dataclass(frozen=True)
@@ -23,21 +25,35 @@ class Series:
     accession: str
     #: The number of distinct slice positions or, if there is none, of files.
     slices: int
-    #: Whole slices come first, so the first file is the one to take patient and study from.
     files: tuple[Path, ...]
     phantom: bool
     headers: tuple[Header, ...] = field(default=(), repr=False)
+
+    @property
+    def study(self) -> Study:
+        """Whole slices come first among the headers."""
+        return self.headers[0].study
+
+    @property
+    def study_key(self) -> str:
+        """Shared by the series of one study of one patient. Without a unique UID, each stands alone."""
+        patient = [self.study.text[keyword] for keyword in ("PatientID", "PatientName", "PatientBirthDate")]
+        return digest(self.study_uid, patient) if is_unique(self.study_uid) else self.key
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool, int]:
+        """Of a study's series, the one that is likeliest to be its best angiogram has the lowest."""
+        first = self.headers[0]
+        thick = any((image.thickness_mm or 0) > THICK_MM for image in first.slices[:1])
+        return not first.slices or self.slices < FEW_SLICES, thick, first.sharp, -self.slices
 
 
 def find_series(paths: Iterable[Path]) -> list[Series]:
     """Every series in the given files and folders."""
     paths = list(paths)
     files = list(dict.fromkeys(file for path in paths for file in _walk(path)))
-    headers = list(filter(None, map(read_header, files)))
-    if not all(header.archive for header in headers):
+    if headers := [header for file in files for header in read_headers(file)]:
         return group_series(headers)
-    if headers:
-        raise InputError(f"{headers[0].path} is {ZIP_ADVICE}")
     raise InputError(f"no DICOM files were found in {', '.join(map(str, paths))}; give a CT series' folder")
 
 
@@ -79,7 +95,7 @@ def _series(key: str, group: list[Header]) -> Series:
         first.series_uid,
         first.accession,
         slices=len(positions) or len(headers),
-        files=tuple(header.path for header in headers),
+        files=tuple(dict.fromkeys(header.path for header in headers)),
         phantom=first.phantom,
         headers=tuple(headers),
     )

@@ -32,6 +32,10 @@ class PixelData:
     """A file's pixel data: where it is and how it is encoded."""
 
     path: Path
+    #: Its name in the zip archive at `path`, or empty.
+    member: str
+    sop_class: str
+    instance_uid: str
     #: A checksum of the file's start, which shows if another file has taken its place since.
     fingerprint: int
     whole: bool
@@ -86,6 +90,8 @@ class Slice:
     acquisition: int
     #: Slope and intercept, if the file states them.
     rescale: tuple[float, float] | None
+    #: What a viewer calls it: its Instance Number, or its frame's number.
+    number: int | None
 
 
 def frames_of(file: Elements) -> Iterator[Elements]:
@@ -103,7 +109,9 @@ def place(image: Elements, pixels: PixelData, frame: int) -> Slice | None:
     slope, intercept = image.number("RescaleSlope"), image.number("RescaleIntercept")
     acquisition = image.word("FrameAcquisitionNumber") or image.number("AcquisitionNumber") or 0
     rescale = (slope, intercept) if slope and intercept is not None else None
-    return Slice(pixels, frame, plane, position, image.number("SliceThickness"), int(acquisition), rescale)
+    stated, thickness_mm = image.number("InstanceNumber"), image.number("SliceThickness")
+    number = frame + 1 if pixels.frames > 1 else None if stated is None else int(stated)
+    return Slice(pixels, frame, plane, position, thickness_mm, int(acquisition), rescale, number)
 
 
 def plane_of(image: Elements) -> Plane | None:

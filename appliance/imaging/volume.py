@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.imaging.grid import Grid
+from appliance.imaging.slices import Slice
 
 AIR_HU = -1024
 MAX_HU = 3071
@@ -23,3 +24,5 @@ class Volume:
     defects: tuple[str, ...] = ()
     #: Remarks that do not bar a verdict, such as which of two passes was used.
     notes: tuple[str, ...] = ()
+    #: The DICOM image at each z, if it came from DICOM; None where one is missing.
+    images: tuple[Slice | None, ...] = ()

@@ -1,12 +1,13 @@
-"""The hot folder. It is only ever read, and a rescan is the truth about it."""
+"""The hot folder, and the daemon's own folders that are read along with it. A rescan is the truth."""
 
 import hashlib
 import logging
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from appliance.imaging.header import Header, read_header
+from appliance.imaging.header import Header, read_headers
 from appliance.imaging.series import Series, group_series
 from appliance.intake.listing import Version, list_files
 
@@ -14,6 +15,8 @@ log = logging.getLogger(__name__)
 
 #: The stamp of a series with no half-written file. It is news when the last such file is gone.
 WHOLE = b"whole"
+#: A broken file that was there this long before a series began is no part of it.
+UNRELATED_AFTER_NS = 60 * 10**9
 
 
 @dataclass(frozen=True)
@@ -38,14 +41,16 @@ class Arrival:
 class Inbox:
     """Remembers each file's header, so that a rescan reads only what has changed."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, received: Path | None = None) -> None:
         self._folder = folder
+        self._received = [received] if received else []
+        self._recalled: set[Path] = set()
         self._listing: dict[str, Version] = {}
         self._versions: dict[Path, Version] = {}
-        self._headers: dict[Path, Header] = {}
+        self._headers: dict[Path, list[Header]] = {}
         self._arrivals: dict[str, Arrival] = {}
         self._unreadable: set[Path] = set()
-        self._reachable = True
+        self.reachable = True
 
     def rescan(self) -> dict[str, Arrival]:
         """Every series in the folder by its key, in order of arrival."""
@@ -55,30 +60,37 @@ class Inbox:
             self._update({Path(name): version for name, version in listing.items()})
         return self._arrivals
 
+    def recall(self, folders: Iterable[Path]) -> bool:
+        """Read these folders of archived files too, in place of any before. True if that is a change."""
+        before, self._recalled = self._recalled, set(folders)
+        return before != self._recalled
+
     def _list(self) -> dict[str, Version]:
         listing, fault = list_files(self._folder)
-        if fault and self._reachable:
+        if fault and self.reachable:
             log.error("The inbox, or a folder in it, cannot be read (%s).", fault.strerror)
-        elif not fault and not self._reachable:
+        elif not fault and not self.reachable:
             log.info("The whole inbox can be read again.")
-        self._reachable = not fault
+        self.reachable = not fault
+        for folder in (*self._received, *self._recalled):
+            listing |= list_files(folder)[0]
         return listing
 
     def _update(self, versions: dict[Path, Version]) -> None:
         self._unreadable &= versions.keys()
         stale = {path for path, _ in versions.items() - self._versions.items()} | self._unreadable
         known = self._headers | {path: self._read(path) for path in stale}
-        headers = {path: header for path in versions if (header := known.get(path))}
+        headers = {path: found for path in versions if (found := known.get(path))}
         if (versions, headers) != (self._versions, self._headers):
             self._versions, self._headers = versions, headers
             self._arrivals = self._group()
 
-    def _read(self, path: Path) -> Header | None:
+    def _read(self, path: Path) -> list[Header]:
         """A file that cannot be read is tried at every rescan, and never stops the others."""
-        header = None
+        headers = []
         try:
-            header = read_header(path)
-            if not (header and header.key):
+            headers = read_headers(path)
+            if not any(header.key for header in headers):
                 # Tells a fault of the share or its permissions, which may pass, from one of the file.
                 os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
         except Exception as error:
@@ -87,12 +99,35 @@ class Inbox:
             self._unreadable.add(path)
         else:
             self._unreadable.discard(path)
-        return header
+        return headers
 
     def _group(self) -> dict[str, Arrival]:
-        found = group_series(self._headers.values())
+        found = list(map(self._without_old_strays, group_series(self._current_headers())))
         found.sort(key=lambda series: min(self._versions[path].changed_ns for path in series.files))
         return {series.key: self._arrival(series) for series in found}
+
+    def _current_headers(self) -> list[Header]:
+        """A slice that is sent again takes the place of its archived copy."""
+        fresh = [
+            h for path, found in self._headers.items() if path.parent not in self._recalled for h in found
+        ]
+        if not self._recalled:
+            return fresh
+        places = {(h.key, image.position_lps) for h in fresh if h.whole for image in h.slices}
+        archived = (
+            h for path, found in self._headers.items() if path.parent in self._recalled for h in found
+        )
+        return fresh + [
+            h for h in archived if not any((h.key, image.position_lps) in places for image in h.slices[:1])
+        ]
+
+    def _without_old_strays(self, series: Series) -> Series:
+        """Or one broken file in a shared folder would count against every scan to come."""
+        own = [self._versions[header.path].changed_ns for header in series.headers if header.key]
+        since_ns = min(own, default=0) - UNRELATED_AFTER_NS
+        return _only(
+            series, [h for h in series.headers if h.key or self._versions[h.path].changed_ns > since_ns]
+        )
 
     def _without_later_strays(self, series: Series, earlier: Arrival) -> Series:
         """A file that has not yet named its series joins every one in its folder.
@@ -104,8 +139,7 @@ class Inbox:
         if not own or not own <= earlier.versions:
             return series
         known = set(earlier.series.files)
-        headers = tuple(header for header in series.headers if header.path in known)
-        return replace(series, headers=headers, files=tuple(header.path for header in headers))
+        return _only(series, [header for header in series.headers if header.path in known])
 
     def _arrival(self, series: Series) -> Arrival:
         if earlier := self._arrivals.get(series.key):
@@ -119,6 +153,12 @@ class Inbox:
         if all(header.whole for header in series.headers):
             stamps.add(WHOLE)
         return Arrival(series, versions, frozenset(stamps))
+
+
+def _only(series: Series, headers: list[Header]) -> Series:
+    return replace(
+        series, headers=tuple(headers), files=tuple(dict.fromkeys(header.path for header in headers))
+    )
 
 
 def _stamp(header: Header, version: Version) -> bytes:

@@ -15,6 +15,10 @@ class Version(NamedTuple):
     modified_ns: int
     changed_ns: int
 
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Version":
+        return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
 
 def list_files(root: Path) -> tuple[dict[str, Version], OSError | None]:
     """Each file's version by its path, and the last fault that hid a folder.
@@ -29,7 +33,7 @@ def list_files(root: Path) -> tuple[dict[str, Version], OSError | None]:
                 if stat.S_ISDIR(status.st_mode):
                     folders.append(path)
                 elif stat.S_ISREG(status.st_mode):
-                    files[path] = Version(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                    files[path] = Version.of(status)
         except OSError as error:
             # A subfolder that has just been renamed is no fault; the next listing finds it.
             if folder == str(root) or not isinstance(error, FileNotFoundError):

@@ -8,17 +8,20 @@ from typing import Annotated
 import msgspec
 
 from appliance.results.result import Result, Verdict
+from appliance.settings import Section
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
 
 
-class Timing(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class Timing(Section, frozen=True, kw_only=True):
     #: Silence after which a series is analysed. Short, because an early analysis is harmless.
     quiet_s: Seconds = 0.5
     #: Silence after which a stack that looks unfinished is taken to be all that will come.
     stall_s: Seconds = 20.0
     #: Longest time between two looks at the inbox.
     rescan_s: Seconds = 1.0
+    #: An analysis that takes longer is taken to hang.
+    analysis_s: Seconds = 180.0
 
     def __post_init__(self) -> None:
         if self.stall_s < self.quiet_s:
@@ -28,9 +31,9 @@ class Timing(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
         """Doubles with each run that came too soon, so a slow sender causes a few reruns, not one a slice."""
         return min(self.quiet_s * 2.0 ** min(earlier_runs, 32), self.stall_s)
 
-    def quiet_before_verdict(self, result: Result, *, whole: bool) -> float:
+    def quiet_before_verdict(self, result: Result, *, whole: bool, sender_finished: bool) -> float:
         """`suspected` never waits. The rest do if more may come: a stall looks like a poor scan."""
-        if result.verdict is Verdict.SUSPECTED:
+        if result.verdict is Verdict.SUSPECTED or (whole and sender_finished):
             return 0.0
         # The first slices of an angiogram look like some other series, and nobody waits for `skipped`.
         unfinished = not whole or result.quality.incomplete or result.verdict is Verdict.SKIPPED

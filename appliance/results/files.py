@@ -14,7 +14,9 @@ FOLDER_MODE = 0o750
 
 
 def make_private_folder(folder: Path) -> None:
-    folder.mkdir(mode=FOLDER_MODE, parents=True, exist_ok=True)
+    if not folder.is_dir():
+        folder.mkdir(mode=FOLDER_MODE, parents=True, exist_ok=True)
+        sync_folder(folder.parent)
 
 
 def open_private(path: str, flags: int) -> int:
@@ -31,9 +33,9 @@ def save_result(result: Result, folder: Path) -> Result:
     return saved
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """A reader finds the old file or the new one, also after a power cut."""
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+def write_atomically(path: Path, data: bytes, drafts: Path | None = None) -> None:
+    """A reader finds the old file or the new one, also after a power cut. `drafts` is on the same disk."""
+    draft = (drafts or path.parent) / f".{path.name}.{secrets.token_hex(4)}"
     try:
         with open(draft, "xb", opener=open_private) as file:
             file.write(data)
@@ -42,10 +44,10 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    _sync_folder(path.parent)
+    sync_folder(path.parent)
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         os.fsync(descriptor)

@@ -1,7 +1,9 @@
 """How results read to a person, wherever they are shown."""
 
+from datetime import datetime
+
 from appliance.errors import ClotwatchError
-from appliance.results.result import Finding, Verdict
+from appliance.results.result import Finding, Replaced, Result, Verdict
 from engines.errors import EngineError
 
 #: A word and a symbol each, so that no verdict depends on colour.
@@ -11,6 +13,14 @@ VERDICT_LABELS = {
     Verdict.NOT_ASSESSABLE: "? not assessable",
     Verdict.SKIPPED: "- skipped",
 }
+HEADLINES = {
+    Verdict.SUSPECTED: "Pulmonary embolism suspected",
+    Verdict.NOT_DETECTED: "No embolus detected",
+    Verdict.NOT_ASSESSABLE: "Not assessable",
+    Verdict.SKIPPED: "Skipped",
+}
+READ_UNAIDED = "have the scan read without it, and report this"
+NO_FILES = "The images and reports of this result could not be made."
 NOT_DETECTED_CAUTION = "No embolus was detected; the scan still needs a radiologist's reading."
 
 
@@ -23,6 +33,34 @@ def describe_finding(finding: Finding) -> str:
     return f"{finding.side} {finding.level}, {finding.volume_ml:.2f} ml, score {finding.score:.2f}"
 
 
+def describe_total(result: Result) -> str:
+    count, volume_ml = len(result.findings), sum(finding.volume_ml for finding in result.findings)
+    return f"{count} finding{'s' * (count != 1)}, {volume_ml:.2f} ml in all"
+
+
+def describe_verdict(result: Result) -> str:
+    """One sentence to stand under the verdict."""
+    if result.verdict is Verdict.SUSPECTED:
+        return f"{describe_total(result)}."
+    reason = result.reason or NOT_DETECTED_CAUTION
+    return f"{reason[0].upper()}{reason[1:].removesuffix('.')}."
+
+
+def describe_correction(replaced: Replaced) -> str:
+    earlier = f'the result "{replaced.verdict.replace("_", " ")}" of {local_time(replaced.finished_at)}'
+    if replaced.other_patient:
+        return f"The images came again under another patient name or ID. This replaces {earlier}."
+    return f"Correction: this replaces {earlier}."
+
+
+def describe_replacement(series_id: int) -> str:
+    return f"These images came again under another patient name or ID, as series {series_id}."
+
+
+def local_time(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
 def describe_point(finding: Finding) -> str:
     return "at LPS ({:.0f}, {:.0f}, {:.0f}) mm".format(*finding.point_mm)
 
@@ -33,4 +71,4 @@ def describe_failure(error: BaseException) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "The analysis ran out of memory; free some and send the series again."
-    return f"The analysis failed ({type(error).__name__}); have the scan read without it, and report this."
+    return f"The analysis failed ({type(error).__name__}); {READ_UNAIDED}."

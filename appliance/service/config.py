@@ -5,16 +5,38 @@ from pathlib import Path
 import msgspec
 
 from appliance.errors import InputError
+from appliance.intake.receiver import Listener
 from appliance.intake.timing import Timing
+from appliance.results.delivery.destination import Destination
+from appliance.results.delivery.pacs import Pacs
+from appliance.results.delivery.webhook import Webhook
+from appliance.service.metrics import Metrics
+from appliance.service.retention import Retention
 from appliance.service.state import DEFAULT_STATE
+from appliance.settings import Section
 
 
-class Config(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class Config(Section, frozen=True, kw_only=True):
     inbox: Path
     state: Path = DEFAULT_STATE
     model: str = "default"
     backend: str = "auto"
+    nifti: bool = False
     timing: Timing = Timing()
+    retention: Retention = Retention()
+    # Nothing below is there unless it is asked for.
+    receiver: Listener | None = None
+    metrics: Metrics | None = None
+    pacs: tuple[Pacs, ...] = ()
+    webhook: tuple[Webhook, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len({destination.name for destination in self.destinations}) < len(self.destinations):
+            raise ValueError("each `pacs` and `webhook` needs a `name` of its own")
+
+    @property
+    def destinations(self) -> tuple[Destination, ...]:
+        return (*self.webhook, *self.pacs)
 
 
 def load_config(file: Path | None, **flags: str | Path | None) -> Config:
@@ -40,5 +62,5 @@ def _read(file: Path) -> dict[str, object]:
 
 def _decode_path(_: type, value: object) -> Path:
     if not isinstance(value, str) or not value or "\0" in value:
-        raise ValueError("Expected the path of a folder")
+        raise ValueError("Expected a path")
     return Path(value).expanduser().absolute()

@@ -1,61 +1,77 @@
-"""The daemon: claims the state folder, warms the model, and steps the scheduler until it is stopped."""
+"""The daemon: claims the state folder, starts the worker and the listeners, and steps until it is stopped."""
 
 import logging
 import os
+import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from appliance.errors import InputError
-from appliance.imaging.series import Series
 from appliance.intake.events import watch
 from appliance.intake.inbox import Inbox
-from appliance.results.result import NOTICE, Result
+from appliance.intake.receiver import Receiver
+from appliance.results.about import About
+from appliance.results.result import NOTICE
+from appliance.service import heartbeat
+from appliance.service.actions import carry_out
 from appliance.service.config import Config
-from appliance.service.ledger import open_ledger
+from appliance.service.database import open_database
+from appliance.service.housekeeping import Housekeeping
+from appliance.service.ledger import Ledger
+from appliance.service.metrics import serving_metrics
+from appliance.service.outbox import delivering
 from appliance.service.scheduler import Scheduler
-from appliance.service.state import RESULTS_NAME, claim_state
-from appliance.service.worker import OpenAnalyser, Worker, open_worker
+from appliance.service.state import DRAFTS_NAME, RECEIVED_NAME, REQUESTS_NAME, claim_state
+from appliance.service.worker import OpenStation, Worker, open_worker
 
 log = logging.getLogger(__name__)
 
 #: Lets a burst of events share one rescan.
 PAUSE_S = 0.05
+#: Between attempts to write to a disk that has refused.
+DISK_RETRY_S = 5
 
 
 class Daemon:
-    def __init__(self, config: Config, open_analyser: OpenAnalyser) -> None:
-        self._config = config
-        self._open_analyser = open_analyser
+    def __init__(self, config: Config, open_station: OpenStation) -> None:
+        self._config, self._open_station = config, open_station
         self._stopping = False
         # Not an Event: a signal handler that set one could deadlock with the wait that it interrupts.
         self._wakeups: SimpleQueue[None] = SimpleQueue()
+        state, low_bytes = config.state, config.retention.min_free_gb * 1e9 / 2
+        self._inbox = Inbox(config.inbox, state / RECEIVED_NAME)
+        self._receiver = Receiver(state / RECEIVED_NAME, state / DRAFTS_NAME, low_bytes, self._wake)
+        self._heartbeat = heartbeat.Heartbeat(state)
+        self._about: About | None = None
+        self._disk_fault: str | None = None
 
     def run(self, until: Callable[[], bool] = lambda: False) -> None:
-        """Serve until `stop` is called or `until` holds. The analysis in hand is finished first."""
+        """Serve until `stop` is called or `until` holds. The series in hand is finished first."""
         config = self._config
         _prepare_inbox(config.inbox, config.state)
-        with (
-            claim_state(config.state),
-            open_ledger(config.state) as ledger,
-            open_worker(self._open_analyser) as worker,
-            watch(config.inbox, self._wake),
-        ):
-            for warning in worker.warnings:
-                log.warning("%s", warning)
-            log.info("Watching the inbox. %s", NOTICE)
-            scheduler = Scheduler(
-                inbox=Inbox(config.inbox),
-                ledger=ledger,
-                results=config.state / RESULTS_NAME,
-                timing=config.timing,
-                submit=lambda series: self._submit(worker, series),
-            )
-            self._serve(scheduler, until)
+        for destination in config.destinations:
+            destination.check()
+        with ExitStack() as stack:
+            stack.enter_context(claim_state(config.state))
+            self._heartbeat.beat(None, inbox_reachable=True, fault=None, progressing=True)
+            db = stack.enter_context(open_database(config.state))
+            worker = stack.enter_context(open_worker(self._open_station, config.timing.analysis_s))
+            worker.ready.add_done_callback(self._wake)
+            for folder in (config.inbox, config.state / REQUESTS_NAME):
+                stack.enter_context(watch(folder, self._wake))
+            if config.receiver:
+                stack.enter_context(self._receiver.listening(config.receiver))
+            if config.metrics:
+                stack.enter_context(serving_metrics(config.metrics, config.state))
+            deliver = stack.enter_context(delivering(config.state, config.destinations))
+            self._serve(db, worker, deliver, until)
+            heartbeat.notify("STOPPING=1")
         log.info("Stopped.")
 
     def stop(self) -> None:
@@ -63,34 +79,91 @@ class Daemon:
         self._stopping = True
         self._wake()
 
-    def _serve(self, scheduler: Scheduler, until: Callable[[], bool]) -> None:
+    def _serve(
+        self, db: sqlite3.Connection, worker: Worker, deliver: Callable[[], None], until: Callable[[], bool]
+    ) -> None:
+        config = self._config
+        scheduler, housekeeping = self._new_scheduler(db, worker), Housekeeping(config, db)
         while True:
-            wait_s = scheduler.step(start_work=not self._stopping)
+            self._greet(worker)
+            changes = db.total_changes
+            try:
+                carry_out(db, config.state, config.destinations, scheduler.retry)
+                wait_s = scheduler.step(start_work=self._about is not None and not self._stopping)
+                if self._disk_fault and not scheduler.busy:
+                    log.info("The state folder can be written again.")
+                    self._disk_fault = None
+            except (OSError, sqlite3.OperationalError) as error:
+                # All that is owed is in the ledger and the inbox, so a fresh scheduler loses nothing.
+                self._note_disk_fault(error)
+                scheduler, wait_s = self._new_scheduler(db, worker), DISK_RETRY_S
+            if db.total_changes != changes:
+                deliver()
+            if housekeeping.step(scheduler, inbox_reachable=self._inbox.reachable and not self._disk_fault):
+                wait_s = 0
+            fault = "the worker does not answer" if worker.stuck else self._disk_fault
+            self._heartbeat.beat(
+                self._about, inbox_reachable=self._inbox.reachable, fault=fault, progressing=not worker.stuck
+            )
             if (self._stopping or until()) and not scheduler.busy:
                 return
             with suppress(Empty):
-                self._wakeups.get(timeout=wait_s)
+                self._wakeups.get(timeout=min(wait_s, DISK_RETRY_S))
             time.sleep(PAUSE_S)
 
-    def _submit(self, worker: Worker, series: Series) -> Future[Result]:
-        outcome = worker.submit(series)
-        outcome.add_done_callback(partial(self._done, worker))
-        return outcome
-
-    def _done(self, worker: Worker, outcome: Future[Result]) -> None:
-        for warning in () if outcome.exception() else outcome.result().warnings:
-            if warning not in worker.warnings:
+    def _greet(self, worker: Worker) -> None:
+        """Raises what kept the worker from loading the model."""
+        if self._about is None and worker.ready.done():
+            self._about = worker.ready.result()
+            for warning in self._about.warnings:
                 log.warning("%s", warning)
-        self._wake()
+            log.info("Watching the inbox. %s", NOTICE)
+            heartbeat.notify("READY=1")
 
-    def _wake(self) -> None:
+    def _new_scheduler(self, db: sqlite3.Connection, worker: Worker) -> Scheduler:
+        def submit(*job: Any) -> Future[Any]:
+            outcome = worker.submit(*job)
+            outcome.add_done_callback(self._wake)
+            return outcome
+
+        config = self._config
+        return Scheduler(
+            inbox=self._inbox,
+            ledger=Ledger(db, config.destinations),
+            state=config.state,
+            timing=config.timing,
+            submit=submit,
+            about=lambda: self._about or About(config.model, config.backend, ""),
+            sender_finished=self._receiver.finished,
+        )
+
+    def _note_disk_fault(self, error: Exception) -> None:
+        fault = (
+            f"the state folder cannot be written ({error.strerror if isinstance(error, OSError) else error})"
+        )
+        if self._disk_fault is None:
+            log.error("Scans must wait: %s.", fault)
+        self._disk_fault = fault
+
+    def _wake(self, *_: object) -> None:
         if self._wakeups.empty():
             self._wakeups.put(None)
 
 
+def station_for(config: Config) -> OpenStation:
+    return partial(_open_station, config.model, config.backend, nifti=config.nifti)
+
+
+def _open_station(model: str, backend: str, *, nifti: bool) -> AbstractContextManager[Any]:
+    from appliance.service.station import open_station  # Only the worker loads the runtimes.
+
+    return open_station(model, backend, nifti=nifti)
+
+
 def _prepare_inbox(inbox: Path, state: Path) -> None:
-    if Path(os.path.realpath(state)).is_relative_to(os.path.realpath(inbox)):
-        raise InputError("The state folder lies in the inbox, which is never written; keep the two apart.")
+    real_inbox, real_state = (Path(os.path.realpath(folder)) for folder in (inbox, state))
+    if real_state.is_relative_to(real_inbox):
+        raise InputError("The state folder lies in the inbox; keep the two apart.")
     try:
         if not inbox.exists():
             inbox.mkdir(mode=0o770, parents=True)

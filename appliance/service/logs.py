@@ -9,17 +9,29 @@ from pathlib import Path
 log = logging.getLogger(__name__)
 
 
+class _ForJournal(logging.Formatter):
+    """The journal keeps the time itself, and reads the priority from a prefix."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        priority = {logging.INFO: 6, logging.WARNING: 4}.get(record.levelno, 3)
+        return f"<{priority}>{record.getMessage()}"
+
+
 def start_logging() -> None:
     """Send our own records to standard error, and no one else's: pydicom's quote the values it dislikes."""
     handler = logging.StreamHandler()
-    time = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
-    handler.setFormatter(logging.Formatter(f"{time}%(levelname)s %(message)s"))
+    plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    handler.setFormatter(_ForJournal() if "JOURNAL_STREAM" in os.environ else plain)
     ours = logging.getLogger("appliance")
     ours.addHandler(handler)
     ours.setLevel(logging.INFO)
+    silence_libraries()
+    threading.excepthook = _log_thread_error
+
+
+def silence_libraries() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
     logging.captureWarnings(True)
-    threading.excepthook = _log_thread_error
 
 
 def locate(error: BaseException) -> str:

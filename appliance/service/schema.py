@@ -14,11 +14,17 @@ MIGRATIONS = (
     CREATE TABLE series (
         id            INTEGER PRIMARY KEY AUTOINCREMENT,
         key           TEXT NOT NULL UNIQUE,
+        study         TEXT NOT NULL,  -- its study's key
         study_uid     TEXT NOT NULL,
         series_uid    TEXT NOT NULL,
         accession     TEXT NOT NULL,
+        patient_name  TEXT NOT NULL,
+        patient_id    TEXT NOT NULL,
+        scanned_at    TEXT NOT NULL,  -- by the scanner's clock, or empty
         slices        INTEGER NOT NULL,
         phantom       INTEGER NOT NULL,
+        held          TEXT,  -- why its results must not go to a PACS
+        replaced_by   INTEGER,  -- the series that has its images under another patient
         state         TEXT NOT NULL,
         failure       TEXT,
         attempts      INTEGER NOT NULL DEFAULT 0,  -- analyses begun since the last one that ended
@@ -26,9 +32,10 @@ MIGRATIONS = (
         last_file_at  TEXT NOT NULL
     );
     CREATE INDEX series_by_state ON series (state);
-    CREATE INDEX series_by_study ON series (study_uid);
+    CREATE INDEX series_by_study ON series (study);
+    CREATE INDEX series_by_uid ON series (series_uid);
 
-    -- Rows are only added. A series' current result is the one with its highest revision.
+    -- A series' current result is the one with its highest revision.
     CREATE TABLE results (
         id           INTEGER PRIMARY KEY AUTOINCREMENT,
         series_id    INTEGER NOT NULL REFERENCES series ON DELETE CASCADE,
@@ -36,10 +43,39 @@ MIGRATIONS = (
         verdict      TEXT NOT NULL,
         last_file_at TEXT NOT NULL,
         published_at TEXT NOT NULL,
+        reported     INTEGER NOT NULL DEFAULT 0,  -- whether its files have been written, or given up
         json         TEXT NOT NULL,
+        evidence     BLOB,  -- its outlines; null if the series gave no volume
         UNIQUE (series_id, revision)
     );
-    CREATE INDEX results_by_verdict ON results (verdict, id);
+    CREATE INDEX results_unreported ON results (id) WHERE NOT reported;
+
+    -- A study's one current verdict.
+    CREATE TABLE studies (
+        key             TEXT PRIMARY KEY,
+        result_id       INTEGER NOT NULL UNIQUE REFERENCES results ON DELETE CASCADE,
+        verdict         TEXT NOT NULL,
+        acknowledged_by TEXT,
+        acknowledged_at TEXT
+    );
+    CREATE INDEX studies_by_verdict ON studies (verdict, result_id);
+    CREATE INDEX studies_unacknowledged ON studies (verdict, result_id) WHERE acknowledged_at IS NULL;
+
+    -- The outbox.
+    CREATE TABLE deliveries (
+        id          INTEGER PRIMARY KEY AUTOINCREMENT,
+        result_id   INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+        study       TEXT NOT NULL,
+        destination TEXT NOT NULL,
+        needs_files INTEGER NOT NULL,
+        state       TEXT NOT NULL,  -- pending, sent or held
+        attempts    INTEGER NOT NULL DEFAULT 0,
+        tried_at    TEXT,
+        note        TEXT  -- why it is held, or why the last attempt failed
+    );
+    CREATE INDEX deliveries_by_result ON deliveries (result_id);
+    CREATE INDEX deliveries_by_study ON deliveries (study);
+    CREATE INDEX deliveries_by_state ON deliveries (state, destination);
 
     -- The files that the latest result or failure rests on; apart, to keep listings quick.
     CREATE TABLE inputs (

@@ -1,17 +1,15 @@
 """Reading the ledger, beside a running daemon or without one. Imports no numerics."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 
 import msgspec
 
-from appliance.errors import InputError
-from appliance.results.result import NOTICE, Quality, Result, Verdict
-from appliance.service.schema import schema_version
-from appliance.service.state import LEDGER_NAME
+from appliance.results.result import NOTICE, SCHEMA_VERSION, Quality, Result, Verdict
+from appliance.service.database import reading
 
 
 class State(StrEnum):
@@ -38,11 +36,17 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     #: How many results the series has had, and the verdict of the one before the latest.
     revision: int
     supersedes: Verdict | None
+    #: The series that has the same images under another patient name or ID.
+    replaced_by: int | None = None
+    #: That of the best of the study's series, which is what is delivered.
+    study_verdict: Verdict | None = None
+    acknowledged_by: str | None = None
+    acknowledged_at: datetime | None = None
 
     def as_json(self) -> dict[str, object]:
         """The result's fields, empty while there is no result, and those of the ledger."""
         own = msgspec.structs.asdict(self)
-        result, failure = own.pop("result"), own.pop("failure")
+        result, failure, own["series"] = own.pop("result"), own.pop("failure"), own.pop("id")
         fields = _NO_RESULT | own | (msgspec.structs.asdict(result) if result else {})
         return fields | ({"reason": failure} if failure else {})
 
@@ -53,42 +57,38 @@ _NO_RESULT: dict[str, object] = dict.fromkeys(Result.__struct_fields__) | {
     "timings_ms": {},
     "files": {},
     "notice": NOTICE,
+    "schema_version": SCHEMA_VERSION,
 }
+_RESULT = msgspec.json.Decoder(Result)
 
+#: A series whose verdict is out is `running` until its files are written too.
 _ENTRIES = """
-    SELECT series.*, latest.json, coalesce(latest.revision, 0) AS revision, earlier.verdict AS supersedes
+    SELECT series.id, study_uid, series_uid, accession, slices, phantom, failure, series.last_file_at,
+        replaced_by, iif(state IN ('done', 'failed') AND NOT latest.reported, 'running', state) AS state,
+        latest.json, coalesce(latest.revision, 0) AS revision, earlier.verdict AS supersedes,
+        studies.verdict AS study_verdict, acknowledged_by, acknowledged_at
     FROM series
     LEFT JOIN results AS latest ON latest.series_id = series.id
         AND latest.revision = (SELECT max(revision) FROM results WHERE series_id = series.id)
     LEFT JOIN results AS earlier ON earlier.series_id = series.id AND earlier.revision = latest.revision - 1
+    LEFT JOIN studies ON studies.key = study
+    WHERE series.id IN ({})
     ORDER BY series.id
 """
 
 
-def connect_read_only(state: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{(state / LEDGER_NAME).absolute().as_uri()}?mode=ro", uri=True)
+def select_entries(db: sqlite3.Connection, ids: str, *arguments: object) -> Iterator[Entry]:
+    """Of the series that the query `ids` picks, in order of arrival."""
+    for row in db.execute(_ENTRIES.format(ids), arguments):
+        fields = dict(zip(row.keys(), row, strict=True))
+        text = fields.pop("json")
+        yield msgspec.convert(fields | {"result": text and _RESULT.decode(text)}, Entry, strict=False)
+
+
+def iterate_entries(state: Path, last: int | None = None) -> Iterator[Entry]:
+    with reading(state) as db:
+        yield from select_entries(db, "SELECT id FROM series ORDER BY id DESC LIMIT ?", last or -1)
 
 
 def read_entries(state: Path) -> list[Entry]:
-    """Every series, in order of arrival; none if no daemon has used the folder yet."""
-    try:
-        if state / LEDGER_NAME not in state.iterdir():
-            return []
-        with closing(connect_read_only(state)) as connection:
-            connection.row_factory = sqlite3.Row
-            return [_entry(row) for row in connection.execute(_ENTRIES)] if schema_version(connection) else []
-    except PermissionError as error:
-        raise InputError(f"{state} is closed to you; ask to join the group that owns it.") from error
-    except OSError as error:
-        raise InputError(
-            f"{state} cannot be opened ({error.strerror}); give the daemon's --state."
-        ) from error
-    except (sqlite3.Error, msgspec.DecodeError) as error:
-        raise InputError(
-            f"The ledger in {state} cannot be read ({error}); check its permissions, or restore it."
-        ) from error
-
-
-def _entry(row: sqlite3.Row) -> Entry:
-    result = msgspec.json.decode(row["json"]) if row["json"] else None
-    return msgspec.convert({**row, "result": result}, Entry, strict=False)
+    return list(iterate_entries(state))

@@ -1,42 +1,155 @@
-"""The one thread that holds the model, so that intake goes on while a series is analysed."""
+"""The process that holds the model. Intake goes on beside it, and outlives its crashes and hangs."""
 
+import multiprocessing
+import os
+import signal
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import Protocol
+from contextlib import AbstractContextManager, contextmanager
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from threading import Thread
+from typing import Any
 
-from appliance.imaging.series import Series
-from appliance.results.result import Result
+from appliance.errors import ClotwatchError
+from appliance.results.about import About
+from appliance.results.wording import describe_failure
+from appliance.service.logs import locate, silence_libraries
+from engines.errors import EngineError
+
+#: Building TensorRT engines on a small board takes minutes.
+START_S = 1800
+#: For a killed process to go, which it does not while it waits on a dead share or driver.
+GRACE_S = 30
+
+#: Must pickle. What it opens has `about`, and the methods that are called by name.
+OpenStation = Callable[[], AbstractContextManager[Any]]
 
 
-class Analyses(Protocol):
-    """What the daemon needs of the pipeline."""
-
-    @property
-    def warnings(self) -> tuple[str, ...]: ...
-
-    def analyse(self, series: Series, /) -> Result: ...
+class WorkerLostError(ClotwatchError):
+    """The process died, or was killed for hanging. The next job starts another."""
 
 
-OpenAnalyser = Callable[[], AbstractContextManager[Analyses]]
+class JobError(ClotwatchError):
+    """The job raised an error. The message is fit for a user, and `place` for the log."""
+
+    def __init__(self, reason: str, place: str, errno: int | None) -> None:
+        super().__init__(reason, place, errno)
+        self.reason, self.place, self.errno = reason, place, errno
 
 
 class Worker:
-    def __init__(self, thread: ThreadPoolExecutor, analyser: Analyses) -> None:
-        self._thread = thread
-        self._analyser = analyser
-        self.warnings = analyser.warnings
+    def __init__(self, open_station: OpenStation, limit_s: float, thread: ThreadPoolExecutor) -> None:
+        self._open_station, self._limit_s, self._thread = open_station, limit_s, thread
+        self._running: tuple[BaseProcess, Connection] | None = None
+        self._deadline: float | None = None
+        #: Fails if the model cannot be loaded.
+        self.ready: Future[About] = thread.submit(self._start)
 
-    def submit(self, series: Series) -> Future[Result]:
-        return self._thread.submit(self._analyser.analyse, series)
+    @property
+    def stuck(self) -> bool:
+        deadline = self._deadline
+        return deadline is not None and time.monotonic() > deadline + GRACE_S
+
+    def submit(self, method: str, *arguments: object) -> Future[Any]:
+        """Jobs are done one at a time, in order."""
+        return self._thread.submit(self._call, method, arguments)
+
+    def kill(self) -> None:
+        if running := self._running:
+            running[0].kill()
+
+    def _start(self) -> About:
+        # Not a fork: this process has threads.
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_work, args=(self._open_station, theirs), daemon=True)
+        process.start()
+        theirs.close()
+        self._running = process, ours
+        try:
+            about: About = self._exchange(None, START_S)
+        except Exception:
+            self._end()
+            raise
+        return about
+
+    def _call(self, method: str, arguments: tuple[object, ...]) -> Any:
+        if not (self._running and self._running[0].is_alive()):
+            self._end()
+            self._start()
+        return self._exchange((method, arguments), self._limit_s)
+
+    def _exchange(self, request: object, limit_s: float) -> Any:
+        assert self._running is not None
+        process, pipe = self._running
+        self._deadline = time.monotonic() + limit_s
+        try:
+            if request:
+                pipe.send(request)
+            if not pipe.poll(limit_s):
+                self._end()
+                raise WorkerLostError(f"took over {limit_s:g} s")
+            answer = pipe.recv()
+        except (EOFError, OSError) as error:
+            self._end()
+            raise WorkerLostError(f"ended the worker with code {process.exitcode}") from error
+        finally:
+            self._deadline = None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    def _end(self) -> None:
+        if self._running:
+            (process, pipe), self._running = self._running, None
+            process.kill()
+            process.join()
+            pipe.close()
 
 
 @contextmanager
-def open_worker(open_analyser: OpenAnalyser) -> Iterator[Worker]:
-    """A CUDA context belongs to a thread, so the same one opens, uses and closes the analyser."""
-    with ThreadPoolExecutor(max_workers=1, thread_name_prefix="worker") as thread:
-        resources = ExitStack()
-        try:
-            yield Worker(thread, thread.submit(lambda: resources.enter_context(open_analyser())).result())
-        finally:
-            thread.submit(resources.close).result()
+def open_worker(open_station: OpenStation, limit_s: float) -> Iterator[Worker]:
+    thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="worker")
+    worker = Worker(open_station, limit_s, thread)
+    try:
+        yield worker
+    finally:
+        thread.shutdown(wait=False, cancel_futures=True)
+        worker.kill()
+
+
+def _work(open_station: OpenStation, pipe: Connection) -> None:
+    """The daemon says when to stop, so that the series in hand is finished."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    Thread(target=_end_with_daemon, daemon=True).start()
+    silence_libraries()
+    try:
+        with open_station() as station:
+            pipe.send(station.about)
+            while True:
+                method, arguments = pipe.recv()
+                pipe.send(_outcome(getattr(station, method), arguments))
+    except (EOFError, ConnectionError):
+        return
+    except Exception as error:
+        pipe.send(
+            error
+            if isinstance(error, EngineError)
+            else ClotwatchError(f"The worker failed ({locate(error)}).")
+        )
+
+
+def _outcome(job: Callable[..., object], arguments: tuple[object, ...]) -> object:
+    try:
+        return job(*arguments)
+    except Exception as error:
+        return JobError(describe_failure(error), locate(error), getattr(error, "errno", None))
+
+
+def _end_with_daemon() -> None:
+    if daemon := multiprocessing.parent_process():
+        daemon.join()
+        os._exit(1)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from math import inf
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -83,13 +84,19 @@ def fit(
     slabs = [Slabs(scans[index], design) for index in np.random.default_rng(seed).permutation(len(scans))]
     aside = max(round(len(scans) * VALIDATION_SHARE), 1)
     validation, training = (
-        DataLoader(ConcatDataset(part), BATCH, shuffle, num_workers=4 if device.type == "cuda" else 0)
+        DataLoader[tuple[Tensor, Tensor]](
+            ConcatDataset(part), BATCH, shuffle, num_workers=4 if device.type == "cuda" else 0
+        )
         for part, shuffle in ((slabs[:aside], False), (slabs[aside:], True))
     )
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE)
     progress = Checkpoint(checkpoint, network, optimiser)
-    state = {"done": 0, "least": inf, "best": deepcopy(network.state_dict())} | progress.resume()
+    state: dict[str, Any] = {
+        "done": 0,
+        "least": inf,
+        "best": deepcopy(network.state_dict()),
+    } | progress.resume()
 
     def loss_of(slab: Tensor, clot: Tensor) -> Tensor:
         with mixed_precision(device):

@@ -41,7 +41,7 @@ def find_plugs(hu: NDArray[np.float32], tree: Mask, searched: Mask) -> Mask:
 def prescreen(
     hu: NDArray[np.float32], tree: Mask, searched: Mask, thresholds_hu: NDArray[np.float64]
 ) -> Mask:
-    """The class between background and vessel; or, in a vessel that is fully occluded, the brighter of two."""
+    """The class between background and vessel; or, in a fully occluded vessel, the brighter of two."""
     local = ndimage.maximum_filter(tree, 2 * REACH + 1) & searched
     stretches, slices = _stretches(local)
     stretch, levels = stretches[local] - 1, to_levels(hu[local], LEVELS_HU)
@@ -56,7 +56,8 @@ def prescreen(
 
 def _stretches(local: Mask) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
     """Numbers the connected parts of each slab, and gives the first slice of each."""
-    stretches, slices = np.zeros(local.shape, np.int32), []
+    stretches = np.zeros(local.shape, np.int32)
+    slices: list[int] = []
     for first in range(0, len(local), SLAB_SLICES):
         slab = slice(first, first + SLAB_SLICES)
         parts, count = ndimage.label(local[slab], CORNERS)

@@ -46,7 +46,7 @@ def track_tree(vessels: Mask, seeds: Mask) -> Mask:
 
 
 def vessel_envelope(hu: NDArray[np.float32], tree: Mask) -> Mask:
-    """The lumen with its defects: the hollows that contrast wraps around, and the stumps that stand in lung."""
+    """The lumen with its defects: hollows that contrast wraps around, and stumps that stand in lung."""
     open_space = np.asarray(ndimage.distance_transform_edt(~tree)) > WIDEST_DEFECT
     hollows = np.asarray(ndimage.distance_transform_edt(~open_space)) > WIDEST_DEFECT
     walled = ndimage.gaussian_filter(tree | (hu < LUNG_HU), 2.5, output=np.float32) > 0.4

@@ -6,6 +6,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from appliance.service.status import read_entries
 from tests.appliance.service.kit import eventually
 
 ROOT = Path(__file__).parents[3]
@@ -23,9 +24,11 @@ def lines(finished):
 
 
 @contextmanager
-def serving(program, inbox, state):
+def serving(program, inbox, state, settings=""):
     state.mkdir(exist_ok=True)
-    command = [*program, "serve", "--inbox", inbox, "--state", state]
+    config = state.with_suffix(".toml")
+    config.write_text(settings)
+    command = [*program, "serve", "--inbox", inbox, "--state", state, "--config", config]
     with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as daemon:
         try:
             yield daemon
@@ -38,7 +41,11 @@ def finished_rows(daemon, state, count):
 
     def probe():
         assert daemon.poll() is None, daemon.stderr.read()
-        rows = lines(run(INSTALLED, "status", "--state", state, "--json", check=True))
-        return sum(row["state"] in ("done", "failed") for row in rows) == count and rows
+        return sum(entry.state in ("done", "failed") for entry in read_entries(state)) == count
 
-    return eventually(probe, patience_s=300)
+    eventually(probe, patience_s=120)
+    return lines(run(INSTALLED, "status", "--state", state, "--json", check=True))
+
+
+def until_ready(daemon):
+    assert any("Watching" in line for line in daemon.stderr)

@@ -3,11 +3,12 @@
 import os
 import shutil
 
+import pydicom
 import pytest
 
 from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
-from tests.appliance.cli.commands import INSTALLED, finished_rows, lines, run, serving
+from tests.appliance.cli.commands import INSTALLED, finished_rows, lines, run, serving, until_ready
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +32,12 @@ def test_scan_suspects_the_phantom_with_clots(scanned):
 def test_daemon_gives_the_same_result_as_scan(phantom, scanned, tmp_path):
     inbox, state = tmp_path / "inbox", tmp_path / "state"
     with serving(INSTALLED, inbox, state) as daemon:
-        assert any("Watching" in line for line in daemon.stderr)
+        until_ready(daemon)
         shutil.copytree(phantom, inbox / "study")
         (row,) = finished_rows(daemon, state, 1)
-    stable = scanned.keys() - {"timings_ms", "finished_at", "files"}
+    stable = scanned.keys() - {"timings_ms", "finished_at", "files", "id"}
     assert {field: row[field] for field in stable} == {field: scanned[field] for field in stable}
+    assert len(pydicom.dcmread(row["files"]["seg"]).SegmentSequence) == len(row["findings"])
 
 
 def test_demo_tells_its_phantoms_apart_and_leaves_nothing(tmp_path):

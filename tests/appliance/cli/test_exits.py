@@ -18,6 +18,9 @@ from tests.appliance.service.kit import write_tiny
         (TINY, "serve", 2, "--inbox"),
         (TINY, "serve --config {}/missing", 2, "missing"),
         (INSTALLED, "status --state {}/missing", 2, "--state"),
+        (INSTALLED, "dashboard --state {}/missing", 2, "--state"),
+        (INSTALLED, "dashboard --state {}/empty", 2, "terminal"),
+        (INSTALLED, "serve --inbox {0}/empty --state {0}/state --model {0}/missing", 3, "no model"),
         (INSTALLED, "build --model {}/missing", 3, "no model"),
     ],
 )

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from appliance.cli.output import print_json
@@ -15,7 +17,12 @@ def narrow_screen(monkeypatch):
 def make_entry(**fields):
     result = make_result()
     defaults = {name: getattr(result, name) for name in Entry.__struct_fields__ if hasattr(result, name)}
-    defaults |= {"id": 1, "failure": None, "last_file_at": result.finished_at, "supersedes": None}
+    defaults |= {
+        "id": 1,
+        "failure": None,
+        "last_file_at": result.finished_at + timedelta(hours=1),
+        "supersedes": None,
+    }
     return Entry(**defaults | {"result": None, "revision": 0} | fields)
 
 

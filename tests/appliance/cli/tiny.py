@@ -19,7 +19,9 @@ def analyse(series, on_progress=None):
     return kit.analyse(series)
 
 
+# The daemon's worker runs this module again, under another name.
+analyser = kit.TinyAnalyser(analyse, warnings=tuple(os.environ.get("TINY_WARNINGS", "").splitlines()))
+sys.modules["appliance.pipeline"] = SimpleNamespace(open_analyser=analyser.open, Analyser=kit.TinyAnalyser)
+
 if __name__ == "__main__":
-    analyser = kit.TinyAnalyser(analyse, warnings=tuple(os.environ.get("TINY_WARNINGS", "").splitlines()))
-    sys.modules["appliance.pipeline"] = SimpleNamespace(open_analyser=analyser.open)
     main()

@@ -6,6 +6,7 @@ from pydicom.uid import generate_uid
 
 from appliance.demo.dicom import write_series
 from appliance.imaging.grid import Grid
+from appliance.imaging.header import read_headers
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
 from appliance.imaging.volume import AIR_HU, MAX_HU, Volume
@@ -58,6 +59,10 @@ def renew_uid(image, _index):
 
 def cut(file, size):
     file.write_bytes(file.read_bytes()[:size])
+
+
+def read_header(file):
+    return next(iter(read_headers(file)), None)
 
 
 def read(folder):

@@ -6,10 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from appliance.errors import UnreadableSeriesError
-from appliance.imaging.header import read_header
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series, group_series
-from tests.appliance.imaging.scans import ANONYMISED, assert_same, body, copy, cut, edit, read, write
+from tests.appliance.imaging.scans import (
+    ANONYMISED,
+    assert_same,
+    body,
+    copy,
+    cut,
+    edit,
+    read,
+    read_header,
+    write,
+)
 
 
 def test_missing_slices_are_named_and_filled_with_their_neighbours(tmp_path):

@@ -11,10 +11,9 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate, generate_frames
 
 from appliance.errors import UnreadableSeriesError
-from appliance.imaging.header import read_header
 from appliance.imaging.series import find_series
 from appliance.imaging.volume import AIR_HU, MAX_HU
-from tests.appliance.imaging.scans import SHAPE, assert_same, body, cut, edit, read, write
+from tests.appliance.imaging.scans import SHAPE, assert_same, body, cut, edit, read, read_header, write
 
 DCMTK = {
     "implicit": "dcmconv +ti",

@@ -4,7 +4,6 @@ import os
 import pickle
 import re
 import shutil
-import zipfile
 
 import numpy as np
 import pydicom
@@ -12,7 +11,6 @@ import pytest
 from pydicom.fileset import FileSet
 
 from appliance.errors import InputError
-from appliance.imaging.header import read_header
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series, group_series
 from tests.appliance.imaging.scans import (
@@ -25,6 +23,7 @@ from tests.appliance.imaging.scans import (
     cut,
     edit,
     read,
+    read_header,
     write,
 )
 
@@ -144,15 +143,10 @@ def test_progress_counts_every_slice(tmp_path):
     [
         ("absent", "does not exist"),
         ("empty", "no DICOM files"),
-        ("zips", "unzip"),
-        ("zips/study.zip", "unzip"),
     ],
 )
 def test_unusable_path_gets_one_sentence(tmp_path, name, cause):
-    for folder in ("empty", "zips"):
-        (tmp_path / folder).mkdir()
-    with zipfile.ZipFile(tmp_path / "zips" / "study.zip", "w") as archive:
-        archive.write(write(tmp_path / "source")[0])
+    (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match=cause):
         find_series([tmp_path / name])
 

@@ -1,10 +1,10 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
-from appliance.errors import UnreadableSeriesError
-from appliance.imaging.header import read_header
+from appliance.imaging.header import read_headers
 from appliance.imaging.reader import read_volume
 from appliance.intake import inbox as module
 from appliance.intake.inbox import WHOLE, Inbox
@@ -24,14 +24,23 @@ def test_any_name_and_nesting_is_found_and_other_files_are_ignored(tmp_path):
     assert only(Inbox(tmp_path)).series.slices == SLICES
 
 
-def test_zip_is_a_series_of_its_own_that_says_why_it_cannot_be_read(tmp_path):
-    write_tiny(tmp_path / "inbox")
-    shutil.move(shutil.make_archive(tmp_path / "study", "zip", tmp_path / "inbox"), tmp_path / "inbox")
-    arrivals = Inbox(tmp_path / "inbox").rescan().values()
-    archive, scan = sorted((arrival.series for arrival in arrivals), key=lambda series: series.slices)
-    assert not read_volume(scan).defects
-    with pytest.raises(UnreadableSeriesError, match="unzip it"):
-        read_volume(archive)
+def test_zip_is_read_once_it_is_whole(tmp_path):
+    write_tiny(tmp_path / "scan")
+    content = Path(shutil.make_archive(tmp_path / "study", "zip", tmp_path / "scan")).read_bytes()
+    file, inbox = tmp_path / "inbox" / "study.zip", Inbox(tmp_path / "inbox")
+    file.parent.mkdir()
+    file.write_bytes(content[:-50])
+    assert not only(inbox).whole
+    file.write_bytes(content)
+    assert (only(inbox).whole, len(read_volume(only(inbox).series).hu)) == (True, SLICES)
+
+
+@pytest.mark.parametrize(("unrelated_after_ns", "whole"), [(10**12, False), (0, True)])
+def test_old_broken_file_counts_against_no_later_series(tmp_path, monkeypatch, unrelated_after_ns, whole):
+    monkeypatch.setattr(module, "UNRELATED_AFTER_NS", unrelated_after_ns)
+    (tmp_path / "broken.dcm").touch()
+    write_tiny(tmp_path)
+    assert only(Inbox(tmp_path)).whole == whole
 
 
 def test_links_and_fifos_are_refused(tmp_path):
@@ -47,7 +56,7 @@ def test_links_and_fifos_are_refused(tmp_path):
 def test_only_changed_files_are_read_again(tmp_path, monkeypatch):
     files, inbox, read = write_tiny(tmp_path), Inbox(tmp_path), []
     first = only(inbox)
-    monkeypatch.setattr(module, "read_header", lambda path: read.append(path) or read_header(path))
+    monkeypatch.setattr(module, "read_headers", lambda path: read.append(path) or read_headers(path))
     assert only(inbox) is first
     os.utime(files[3], (0, 0))
     assert only(inbox).stamps != first.stamps
@@ -82,7 +91,7 @@ def test_unreadable_files_are_reported_once_and_tried_again(tmp_path, monkeypatc
     write_tiny(tmp_path)
     inbox = Inbox(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(module, "read_header", refuse)
+        patch.setattr(module, "read_headers", refuse)
         assert inbox.rescan() == inbox.rescan() == {}
     assert len(caplog.records) == 1
     assert "DOE" not in caplog.text

@@ -1,5 +1,8 @@
 """Tiny series, and an analyser that needs no model, for tests of everything around the pipeline."""
 
+import os
+import signal
+import socket
 import time
 from contextlib import nullcontext
 from datetime import UTC, datetime
@@ -9,16 +12,20 @@ import numpy as np
 from appliance.demo.dicom import write_series
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
+from appliance.results.about import About
+from appliance.results.reading import Reading
 from appliance.results.result import Finding, Quality, Result, Verdict
+from tests.appliance.imaging.scans import edit
 
 SLICES = 8
 GRID = Grid.upright((0, 0, 0), (31, 31, SLICES - 1), spacing_mm=1.0)
 FINDING = Finding(point_mm=(-41.2, -8.0, -702.5), score=0.97, volume_ml=5.4, side="right", level="central")
 
 
-def write_tiny(folder, accession="CLEAR", seed=1):
+def write_tiny(folder, accession="CLEAR", seed=1, **attributes):
     volume = Volume(np.zeros(GRID.shape_zyx, np.int16), GRID, slice_mm=1.0)
-    return write_series(volume, folder, seed=seed, accession=accession)
+    files = write_series(volume, folder, seed=seed, accession=accession)
+    return edit(files, **attributes) if attributes else files
 
 
 def make_result(**fields):
@@ -29,9 +36,13 @@ def make_result(**fields):
 
 def analyse(series, on_progress=None):
     """The accession number says what the series shows. One with slices missing is incomplete."""
+    if series.accession == "CRASHES":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if series.accession == "HANGS":
+        time.sleep(3600)
     if series.accession == "BREAKS":
         raise RuntimeError(f"cannot decode {series.files[0]} of {series.series_uid}")
-    verdict = {"CLOT": Verdict.SUSPECTED, "SCOUT": Verdict.SKIPPED}.get(
+    verdict = {"CLOT": Verdict.SUSPECTED, "SCOUT": Verdict.SKIPPED, "POOR": Verdict.NOT_ASSESSABLE}.get(
         series.accession, Verdict.NOT_DETECTED
     )
     return make_result(
@@ -49,9 +60,18 @@ class TinyAnalyser:
     def __init__(self, analyse=analyse, warnings=()):
         self.analyse = analyse
         self.warnings = warnings
+        self.about = About("tiny", "cpu", "", warnings)
+
+    def read(self, series, on_progress=None, decoder=None):
+        return Reading(self.analyse(series, on_progress))
 
     def open(self, *_):
         return nullcontext(self)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def eventually(probe, patience_s=60):

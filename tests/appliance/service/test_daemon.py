@@ -1,97 +1,150 @@
-"""The daemon with its real threads, clock and events."""
+"""`clotwatch serve` as a process, with its worker, its clock and its events."""
 
+import os
+import random
+import socket
 import stat
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
 from appliance.errors import InputError
-from appliance.intake.timing import Timing
 from appliance.service.config import Config
 from appliance.service.daemon import Daemon
+from appliance.service.database import reading
+from appliance.service.health import read_health
 from appliance.service.status import read_entries
-from tests.appliance.service.kit import TinyAnalyser, analyse, eventually, write_tiny
+from tests.appliance.cli.commands import INSTALLED, TINY, finished_rows, run, serving, until_ready
+from tests.appliance.service.kit import SLICES, eventually, free_port, write_tiny
 
 
 @pytest.fixture
-def config(tmp_path):
-    (tmp_path / "state").mkdir()
-    # Rescans are too rare to help, so only events and deadlines drive these tests.
-    timing = Timing(quiet_s=0.05, rescan_s=3600)
-    return Config(inbox=tmp_path / "inbox", state=tmp_path / "state", timing=timing)
+def folders(tmp_path):
+    (tmp_path / "inbox").mkdir()
+    return tmp_path / "inbox", tmp_path / "state"
 
 
-@contextmanager
-def running(config, open_analyser=None):
-    daemon = Daemon(config, open_analyser or TinyAnalyser().open)
-    with ThreadPoolExecutor(1) as thread:
-        outcome = thread.submit(daemon.run)
-        try:
-            yield daemon
-        finally:
-            daemon.stop()
-            outcome.result()
+def family(pid):
+    children = [
+        int(child)
+        for task in Path(f"/proc/{pid}/task").iterdir()
+        for child in (task / "children").read_text().split()
+    ]
+    return [pid, *children]
 
 
-def wait_for(config, *states):
-    eventually(lambda: tuple(entry.state for entry in read_entries(config.state)) == states)
+def internet_sockets(pid):
+    tables = "".join(Path(f"/proc/net/{kind}").read_text() for kind in ("tcp", "udp"))
+    links = (os.path.realpath(fd) for each in family(pid) for fd in Path(f"/proc/{each}/fd").iterdir())
+    return [link for link in links if "socket:[" in link and f" {link.partition('[')[2][:-1]} " in tables]
 
 
-def test_one_thread_opens_the_model_once_and_uses_it_for_old_and_new_files(config):
-    calls = []
-
-    def note(name):
-        calls.append((name, threading.get_ident()))
-
-    @contextmanager
-    def open_analyser():
-        note("open")
-        yield TinyAnalyser(lambda series: note(series.accession) or analyse(series))
-        note("close")
-
-    write_tiny(config.inbox, "BEFORE", 1)
-    with running(config, open_analyser):
-        wait_for(config, "done")
-        write_tiny(config.state.parent / "outbox", "AFTER", 2)[0].parent.rename(config.inbox / "new")
-        wait_for(config, "done", "done")
-    names, threads = zip(*calls, strict=True)
-    assert names == ("open", "BEFORE", "AFTER", "close")
-    assert len(set(threads)) == 1
-
-
-def test_stop_finishes_the_series_in_hand_and_starts_no_other(config):
-    release = threading.Event()
-    for seed in (1, 2):
-        write_tiny(config.inbox, seed=seed)
-    with running(config, TinyAnalyser(lambda series: release.wait() and analyse(series)).open) as daemon:
-        try:
-            wait_for(config, "running", "queued")
-        finally:
-            daemon.stop()
-            release.set()
-    assert [entry.state for entry in read_entries(config.state)] == ["done", "queued"]
+def test_daemon_opens_no_port_logs_no_identifier_and_stops_cleanly(folders, monkeypatch):
+    monkeypatch.setenv("TINY_WARNINGS", "The GPU cannot be used.")
+    inbox, state = folders
+    for seed, accession in enumerate(["CLOT", "BREAKS"]):
+        write_tiny(inbox / "DOE_JANE", accession, seed)
+    with serving(TINY, inbox, state) as daemon:
+        rows = finished_rows(daemon, state, 2)
+        assert internet_sockets(daemon.pid) == []
+        assert "Another daemon" in run(TINY, "serve", "--inbox", inbox, "--state", state).stderr
+        daemon.terminate()
+        log = daemon.communicate()[1]
+    assert daemon.returncode == 0
+    outcomes = {(row["state"], row["verdict"], row["daemon"]) for row in rows}
+    assert outcomes == {("done", "suspected", "running"), ("failed", "not_assessable", "running")}
+    assert all(Path(row["files"]["key_images"][0]).exists() for row in rows)
+    assert "not running" in run(INSTALLED, "status", "--state", state).stderr
+    for said in ("suspected", "RuntimeError", "WARNING The GPU"):
+        assert said in log
+    secrets = [row[field] for row in rows for field in ("accession", "study_uid", "series_uid")]
+    assert [secret for secret in (*secrets, "DOE", ".dcm", "PHANTOM") if secret in log] == []
+    assert [path for path in state.rglob("*") if path.stat().st_mode & stat.S_IRWXO] == []
 
 
-def test_inbox_is_untouched_and_state_is_closed_to_others(config):
-    def snapshot():
-        return {path: path.stat().st_ctime_ns for path in (config.inbox, *config.inbox.rglob("*"))}
+def test_series_that_crash_or_hang_the_worker_fail_and_hold_up_no_other(folders):
+    inbox, state = folders
+    for seed, accession in enumerate(["CRASHES", "HANGS", "CLOT"]):
+        write_tiny(inbox, accession, seed)
+    with serving(TINY, inbox, state, "[timing]\nanalysis_s = 3") as daemon:
+        crashed, hung, found = sorted(finished_rows(daemon, state, 3), key=lambda row: row["series"])
+    assert (crashed["state"], hung["state"], found["verdict"]) == ("failed", "failed", "suspected")
+    assert "code -9, in 3 attempts" in crashed["reason"]
+    assert "took over 3 s" in hung["reason"]
+    assert found["finished_at"] < min(crashed["finished_at"], hung["finished_at"])
 
-    write_tiny(config.inbox)
-    before = snapshot()
-    with running(config):
-        wait_for(config, "done")
-    assert snapshot() == before
-    assert [path for path in config.state.rglob("*") if path.stat().st_mode & stat.S_IRWXO] == []
+
+def test_kills_at_random_moments_lose_nothing_and_double_nothing(folders):
+    (inbox, state), rng = folders, random.Random(0)
+    settings = "[timing]\nquiet_s = 0.05\n[retention]\nmove_after_s = 0.1"
+    for first in range(0, 15, 3):
+        with serving(TINY, inbox, state, settings) as daemon:
+            until_ready(daemon)
+            for seed in range(first, first + 3):
+                write_tiny(inbox / str(seed), "CLEAR", seed)
+            time.sleep(rng.uniform(0, 0.9))
+            processes = family(daemon.pid)
+        eventually(lambda processes=processes: not any(map(is_alive, processes)))
+    with serving(TINY, inbox, state, settings) as daemon:
+        rows = finished_rows(daemon, state, 15)
+        eventually(lambda: not list(inbox.rglob("*.dcm")))
+    assert {(row["verdict"], row["slices"], row["revision"]) for row in rows} == {("not_detected", SLICES, 1)}
+    assert all(Path(row["files"]["sr"]).exists() for row in rows)
+    assert len(list((state / "scans").rglob("*.dcm"))) == 15 * SLICES
 
 
-def test_second_daemon_is_refused(config):
-    write_tiny(config.inbox)
-    with running(config):
-        wait_for(config, "done")
-        with pytest.raises(InputError, match="Another daemon"):
-            Daemon(config, TinyAnalyser().open).run()
+def is_alive(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
+def test_full_disk_loses_nothing(folders):
+    """A limit on the size of files stands in for it: the ledger cannot grow."""
+    inbox, state = folders
+    with serving(TINY, inbox, state) as daemon:
+        until_ready(daemon)
+        subprocess.check_call(["prlimit", f"--pid={daemon.pid}", "--fsize=2000:unlimited"])
+        write_tiny(inbox, "CLOT")
+        eventually(lambda: "cannot be written" in (read_health(state).trouble or ""))
+        assert read_entries(state) == []
+        subprocess.check_call(["prlimit", f"--pid={daemon.pid}", "--fsize=unlimited"])
+        (row,) = finished_rows(daemon, state, 1)
+        eventually(lambda: read_health(state).trouble is None)
+    assert (row["verdict"], row["revision"]) == ("suspected", 1)
+
+
+def test_systemd_and_prometheus_hear_how_it_is(folders, tmp_path, monkeypatch):
+    (inbox, state), port = folders, free_port()
+    monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "notify"))
+    write_tiny(inbox, "CLOT")
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(str(tmp_path / "notify"))
+        systemd.settimeout(60)
+        with serving(TINY, inbox, state, f"[metrics]\nport = {port}") as daemon:
+            messages = iter(lambda: systemd.recv(99), None)
+            assert b"READY=1" in messages
+            assert next(messages) == b"WATCHDOG=1"
+            finished_rows(daemon, state, 1)
+            assert len(internet_sockets(daemon.pid)) == 1
+            inbox.rename(tmp_path / "away")
+            eventually(lambda: "inbox" in (read_health(state).trouble or ""))
+            metrics = build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/metrics").read().decode()
+    for line in (
+        'studies{verdict="suspected"} 1.0',
+        'series{state="queued"} 0.0',
+        "inbox_reachable 0.0",
+        "up 1.0",
+    ):
+        assert f"clotwatch_{line}\n" in metrics
+    with reading(state) as db:
+        assert not any(
+            value in metrics for value in db.execute("SELECT accession, study_uid FROM series").fetchone()
+        )
 
 
 @pytest.mark.parametrize(
@@ -101,4 +154,4 @@ def test_second_daemon_is_refused(config):
 def test_unusable_folders_are_refused(tmp_path, inbox, state, sentence):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match=sentence):
-        Daemon(Config(inbox=tmp_path / inbox, state=tmp_path / state), TinyAnalyser().open).run()
+        Daemon(Config(inbox=tmp_path / inbox, state=tmp_path / state), None).run()

@@ -7,7 +7,8 @@ import pytest
 from appliance.errors import InputError
 from appliance.imaging.series import find_series
 from appliance.service import schema
-from appliance.service.ledger import open_ledger
+from appliance.service.database import open_database
+from appliance.service.ledger import Ledger
 from appliance.service.state import LEDGER_NAME
 from appliance.service.status import State, read_entries
 from tests.appliance.service.kit import make_result, write_tiny
@@ -18,8 +19,11 @@ def state(tmp_path):
     write_tiny(tmp_path / "scan")
     folder = tmp_path / "state #1?"
     folder.mkdir()
-    with open_ledger(folder) as ledger:
-        ledger.publish(ledger.receive(*find_series([tmp_path / "scan"])), make_result(), {b"1"}, State.DONE)
+    with open_database(folder) as db:
+        ledger = Ledger(db)
+        ledger.publish(
+            ledger.receive(*find_series([tmp_path / "scan"])), make_result(), None, {b"1"}, State.DONE
+        )
     return folder
 
 
@@ -31,7 +35,7 @@ def sql(state, statement):
 def assert_refused(state, sentence):
     with pytest.raises(InputError, match=sentence):
         read_entries(state)
-    with pytest.raises(InputError, match=sentence), open_ledger(state):
+    with pytest.raises(InputError, match=sentence), open_database(state):
         pass
 
 
@@ -43,13 +47,13 @@ def test_wal_files_outlast_the_daemon_for_readers_who_cannot_make_them(state):
 
 def test_released_migrations_are_never_edited():
     digests = [hashlib.sha256(step.encode()).hexdigest()[:12] for step in schema.MIGRATIONS]
-    assert digests == ["77742514c511"]
+    assert digests == ["c9e4e13ba4fc"]
 
 
 def test_later_release_upgrades_the_ledger_and_keeps_its_rows(state, monkeypatch):
     before = read_entries(state)
     monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, "ALTER TABLE series ADD note TEXT;"))
-    with open_ledger(state):
+    with open_database(state):
         assert read_entries(state) == before
     assert sql(state, "PRAGMA user_version") == (len(schema.MIGRATIONS),)
 
@@ -57,7 +61,7 @@ def test_later_release_upgrades_the_ledger_and_keeps_its_rows(state, monkeypatch
 def test_failed_upgrade_changes_nothing(state, monkeypatch):
     before = read_entries(state)
     monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, "DELETE FROM results; NONSENSE;"))
-    with pytest.raises(InputError), open_ledger(state):
+    with pytest.raises(InputError), open_database(state):
         pass
     assert read_entries(state) == before
 

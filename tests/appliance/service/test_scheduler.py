@@ -1,89 +1,16 @@
-"""The daemon's rules, on real files and a real ledger, with the clock and the worker in the test's hands."""
+"""The daemon's rules for one series."""
 
 import json
 import shutil
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.errors import InputError
-from appliance.intake.inbox import Inbox
-from appliance.intake.timing import Timing
-from appliance.service.ledger import open_ledger
-from appliance.service.scheduler import MAX_ATTEMPTS, Scheduler
-from appliance.service.status import read_entries
-from tests.appliance.service.kit import SLICES, analyse, write_tiny
-
-
-class Bench:
-    def __init__(self, root, ledger):
-        self.root, self.inbox, self.ledger = root, root / "inbox", ledger
-        self.inbox.mkdir()
-        self.now = 0.0
-        self.analysed = []
-        self.restart()
-
-    def restart(self):
-        self.in_hand = None
-        self.scheduler = Scheduler(
-            inbox=Inbox(self.inbox),
-            ledger=self.ledger,
-            results=self.root / "results",
-            timing=Timing(),
-            submit=self.submit,
-            clock=lambda: self.now,
-        )
-
-    def submit(self, series):
-        self.analysed.append(series.accession)
-        self.in_hand = series, Future()
-        return self.in_hand[1]
-
-    def finish(self):
-        (series, outcome), self.in_hand = self.in_hand, None
-        try:
-            outcome.set_result(analyse(series))
-        except RuntimeError as error:
-            outcome.set_exception(error)
-
-    def wait(self, seconds, *, working=True):
-        for _ in range(round(seconds * 4)):
-            if working and self.in_hand:
-                self.finish()
-            self.scheduler.step()
-            self.now += 0.25
-
-    def outbox(self, accession="CLEAR", seed=1):
-        return write_tiny(self.root / "outbox", accession, seed)
-
-    def send(self, files):
-        return [Path(shutil.copy(file, self.inbox)) for file in files]
-
-    @property
-    def entries(self):
-        return read_entries(self.root)
-
-    @property
-    def rows(self):
-        return [(entry.state, entry.result and entry.result.verdict) for entry in self.entries]
-
-
-@contextmanager
-def open_bench():
-    with ExitStack() as stack:
-        root = Path(stack.enter_context(TemporaryDirectory()))
-        yield Bench(root, stack.enter_context(open_ledger(root)))
-
-
-@pytest.fixture
-def bench():
-    with open_bench() as bench:
-        yield bench
+from appliance.service.scheduler import MAX_INTERRUPTIONS
+from tests.appliance.service.bench import open_bench
+from tests.appliance.service.kit import SLICES
 
 
 def test_whole_series_gets_its_result_after_a_short_quiet(bench):
@@ -205,17 +132,17 @@ def test_failing_series_fails_once_and_the_queue_moves_on(bench):
     bench.wait(2)
     bench.restart()
     bench.wait(2)
-    assert bench.rows == [("failed", None), ("done", "not_detected")]
+    assert bench.rows == [("failed", "not_assessable"), ("done", "not_detected")]
     assert "RuntimeError" in bench.entries[0].as_json()["reason"]
     assert bench.analysed == ["BREAKS", "CLEAR"]
 
 
 def test_series_that_keeps_killing_the_daemon_is_given_up(bench):
     bench.send(bench.outbox())
-    for _ in range(MAX_ATTEMPTS + 2):
+    for _ in range(MAX_INTERRUPTIONS + 2):
         bench.wait(1, working=False)
         bench.restart()
-    assert (bench.rows, len(bench.analysed)) == ([("failed", None)], MAX_ATTEMPTS)
+    assert (bench.rows, len(bench.analysed)) == ([("failed", "not_assessable")], MAX_INTERRUPTIONS)
 
 
 def test_share_that_drops_out_fails_what_was_owed_and_recovers_on_its_return(bench):
@@ -224,12 +151,13 @@ def test_share_that_drops_out_fails_what_was_owed_and_recovers_on_its_return(ben
     bench.send(bench.outbox("OWED", 2))
     bench.wait(1, working=False)
     away = bench.inbox.rename(bench.root / "away")
-    bench.wait(21)
-    assert bench.rows == [("done", "not_detected"), ("failed", None)]
+    bench.wait(42)
+    assert bench.rows == [("done", "not_detected"), ("failed", "not_assessable")]
     assert "left the inbox" in bench.entries[1].failure
     away.rename(bench.inbox)
-    bench.wait(2)
-    assert [(entry.state, entry.revision) for entry in bench.entries] == [("done", 1)] * 2
+    bench.wait(3)
+    assert bench.rows == [("done", "not_detected")] * 2
+    assert bench.analysed == ["DONE", "OWED", "OWED"]
 
 
 def test_file_that_turns_out_to_be_another_series_leaves_no_row(bench):
@@ -277,9 +205,10 @@ def test_empty_file_under_a_temporary_name_leaves_no_row(bench):
 
 
 def test_result_that_cannot_be_written_is_still_owed(bench):
+    (bench.root / "results").rmdir()
     (bench.root / "results").touch()
     bench.send(bench.outbox())
-    with pytest.raises(InputError, match="cannot be written"):
+    with pytest.raises(NotADirectoryError):
         bench.wait(2)
     (bench.root / "results").unlink()
     bench.restart()

@@ -1,0 +1,15 @@
+"""`clotwatch dashboard`."""
+
+import sys
+from pathlib import Path
+
+from appliance.dashboard.app import Dashboard
+from appliance.errors import InputError
+from appliance.service.database import reading
+
+
+def dashboard(state: Path) -> None:
+    with reading(state):
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            raise InputError("The dashboard needs a terminal; use `ssh -t`, or `clotwatch status`.")
+    Dashboard(state).run()

@@ -1,0 +1,191 @@
+"""Puts the panels together, keeps them fresh, and passes on what is asked."""
+
+from asyncio import Lock, to_thread
+from pathlib import Path
+from typing import ClassVar
+
+from textual import on
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.timer import Timer
+from textual.widgets import Footer, Input, OptionList, Static
+
+from appliance.dashboard import feed
+from appliance.dashboard.detail import Detail
+from appliance.dashboard.detections import Detections, heading
+from appliance.dashboard.health import Banner, HealthBar
+from appliance.dashboard.help import Help
+from appliance.dashboard.latency import LatencyPanel
+from appliance.dashboard.queue import QueuePanel
+from appliance.errors import InputError
+from appliance.results.result import NOTICE
+from appliance.service.requests import Action, ask
+
+POLL_S = 0.5
+#: The screen stands in a shared room.
+NAMES_S = 60
+
+
+class Dashboard(App[None]):
+    CSS_PATH = "dashboard.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    AUTO_FOCUS = "Detections, VerticalScroll"
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]  # noqa: RUF012 - Textual's own declaration
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "acknowledge", "Acknowledge"),
+        Binding("r", "retry", "Retry"),
+        Binding("s", "resend", "Resend"),
+        Binding("slash", "search", "Search"),
+        Binding("f", "filter", "Filter"),
+        Binding("n", "names", "Names"),
+        Binding("question_mark", "help", "Help"),
+        Binding("q", "quit", "Quit"),
+        Binding("t", "toggle_dark", show=False),
+        Binding("escape", "end_search", show=False),
+    ]
+
+    def __init__(self, state: Path) -> None:
+        super().__init__()
+        self._state, self._filter = state, feed.Filter.ALL
+        self._hide_names: Timer | None = None
+        self._work: feed.Work | None = None
+        self._shown: object = None
+        self._polling = Lock()
+        self._health, self._queue, self._latency = HealthBar(), QueuePanel(), LatencyPanel()
+        self._trouble, self._alert = Banner(id="trouble"), Banner(id="alert")
+        self._frame, self._heading, self._detections = (
+            Vertical(id="detections"),
+            Static(id="heading"),
+            Detections(),
+        )
+        self._search = Input(placeholder="Accession, name, ID or date", compact=True)
+
+    def compose(self) -> ComposeResult:
+        yield from (
+            self._health,
+            self._trouble,
+            self._alert,
+            Horizontal(self._queue, self._latency, id="panels"),
+        )
+        with self._frame:
+            self._frame.border_subtitle = NOTICE
+            yield from (self._search, self._heading, self._detections)
+        yield Footer(compact=True)
+
+    def on_mount(self) -> None:
+        self.call_after_refresh(self.poll)
+        self.set_interval(POLL_S, self.poll)
+
+    @on(Input.Changed)
+    async def poll(self) -> None:
+        async with self._polling:
+            try:
+                await self._update()
+            except (InputError, OSError) as error:
+                self._shown = None
+                self._show_trouble(f"What is shown is out of date. {error}")
+
+    async def _update(self) -> None:
+        pulse, search, names = (
+            feed.read_pulse(self._state),
+            self._search.value.strip(),
+            bool(self._hide_names),
+        )
+        wanted = pulse.version, search, self._filter, names, self.size, self.screen
+        changed = wanted != self._shown
+        if changed or self._work is None:
+            work = await to_thread(feed.read_work, self._state, search, self._filter)
+            await self._show_work(work, names=names)
+            self._work, self._shown = work, wanted
+        if changed or self._work.queue:
+            self._queue.show(self._work)
+        self._health.show(pulse, self._work.pending)
+        self._show_trouble(pulse.health.trouble)
+
+    async def _show_work(self, work: feed.Work, *, names: bool) -> None:
+        if work.unacknowledged and work.latest_alert > (self._work.latest_alert if self._work else 0):
+            self.bell()
+        count = work.unacknowledged
+        self._alert.show(
+            f"! {count} suspected stud{'ies' if count > 1 else 'y'} to acknowledge" if count else None
+        )
+        self._latency.show(work.latency)
+        self._frame.border_title = f"Detections: {self._filter.label}{'' if work.studies else ' (none)'}"
+        self._heading.update(heading(names=names))
+        self._detections.show(work.studies, names=names)
+        if isinstance(detail := self.screen, Detail):
+            study = next((study for study in work.studies if study.key == detail.study.key), detail.study)
+            details = await to_thread(feed.read_details, self._state, study)
+            if detail.is_current:
+                detail.show(study, *details, names=names)
+
+    def _show_trouble(self, sentence: str | None) -> None:
+        if sentence and not self._trouble.display and self._work:
+            self.bell()
+        self._trouble.show(sentence and f"✗ {sentence}")
+        self._frame.set_class(bool(sentence), "-stale")
+
+    @on(OptionList.OptionSelected)
+    async def _open(self) -> None:
+        if study := self._detections.selected:
+            await self.push_screen(Detail(study))
+            await self.poll()
+
+    @property
+    def _chosen(self) -> feed.Study | None:
+        return self.screen.study if isinstance(self.screen, Detail) else self._detections.selected
+
+    async def action_acknowledge(self) -> None:
+        if study := self._chosen:
+            await self._ask(Action.ACKNOWLEDGE, [study.result_id])
+
+    async def action_resend(self) -> None:
+        if (study := self._chosen) and await self._ask(Action.RESEND, [study.result_id]):
+            self.notify("Asked to send it to the PACS again. Its details show the outcome.")
+
+    async def action_retry(self) -> None:
+        """The study's failed series, or else the one that its verdict rests on."""
+        if study := self._chosen:
+            failed = [entry.id for entry in feed.read_details(self._state, study)[0] if entry.failure]
+            if await self._ask(Action.RETRY, failed or [study.series_id]):
+                self.notify("Asked to analyse it again.")
+
+    async def _ask(self, action: Action, targets: list[int]) -> bool:
+        try:
+            for target in targets:
+                ask(self._state, action, target)
+        except InputError as error:
+            self.notify(str(error), severity="error", markup=False)
+            return False
+        self._shown = None
+        await self.poll()
+        return True
+
+    async def action_filter(self) -> None:
+        filters = list(feed.Filter)
+        self._filter = filters[(filters.index(self._filter) + 1) % len(filters)]
+        await self.poll()
+
+    async def action_names(self) -> None:
+        if timer := self._hide_names:
+            self._hide_names = None
+            timer.pause()
+        else:
+            self._hide_names = self.set_timer(NAMES_S, self.action_names)
+        await self.poll()
+
+    def action_search(self) -> None:
+        self._search.display = True
+        self._search.focus()
+
+    @on(Input.Submitted)
+    def _leave_search(self) -> None:
+        self._detections.focus()
+
+    def action_end_search(self) -> None:
+        self._search.value, self._search.display = "", False
+        self._detections.focus()
+
+    def action_help(self) -> None:
+        self.push_screen(Help())

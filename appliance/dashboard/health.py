@@ -1,0 +1,49 @@
+"""The top of the screen: is it alive, on what, and is anything in its way."""
+
+from textual.content import Content
+from textual.widgets import Static
+
+from appliance.dashboard.feed import Pulse
+from appliance.dashboard.text import ALARM, DIM, GOOD, WARN, minute, plain
+from appliance.service.health import Liveness
+
+LOW_DISK_GB = 10
+_LAMPS = {
+    Liveness.RUNNING: ("● running", f"bold {GOOD}"),
+    Liveness.STARTING: ("◌ starting", f"bold {WARN}"),
+    Liveness.STALLED: ("✗ STALLED", ALARM),
+    Liveness.STOPPED: ("✗ STOPPED", ALARM),
+}
+_BETWEEN = Content.styled(" · ", DIM)
+
+
+class HealthBar(Static):
+    def show(self, pulse: Pulse, pending: int) -> None:
+        liveness, beat = pulse.health.liveness, pulse.health.beat
+        alive = liveness in (Liveness.RUNNING, Liveness.STARTING)
+        since = f" since {minute(beat.started_at if alive else beat.at)}" if beat else ""
+        first = [plain("Clotwatch  ", "bold") + plain(*_LAMPS[liveness]) + plain(since, DIM)]
+        if beat and beat.about:
+            first.append(plain(f"model {beat.about.model} on {beat.about.backend}"))
+        second = [plain(f"disk {pulse.free_gb:,.0f} GB free", WARN * (pulse.free_gb < LOW_DISK_GB))]
+        if beat and alive:
+            second.append(
+                plain("inbox reachable") if beat.inbox_reachable else plain("INBOX UNREACHABLE", ALARM)
+            )
+        second.append(plain(f"{pending} to deliver", WARN * bool(pending)))
+        if gpu := beat and alive and beat.gpu:
+            second.append(plain(f"GPU {gpu.percent}% {gpu.used_gb:.1f}/{gpu.total_gb:.0f} GB"))
+        lines = [_BETWEEN.join(first), _BETWEEN.join(second)]
+        lines += (plain(warning, WARN) for warning in (beat.about.warnings if beat and beat.about else ()))
+        content = Content("\n").join(lines)
+        if not (isinstance(self.content, Content) and content.is_same(self.content)):
+            self.update(content)
+
+
+class Banner(Static):
+    """Across the screen, for as long as there is something to say."""
+
+    def show(self, sentence: str | None) -> None:
+        self.display = bool(sentence)
+        if sentence and plain(sentence) != self.content:
+            self.update(plain(sentence))

@@ -1,0 +1,90 @@
+"""Prunes old, finished work from the state folder, and never anything that is still owed."""
+
+import logging
+import shutil
+import sqlite3
+from collections.abc import Iterator, Set
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from appliance.service.database import timestamp
+from appliance.service.state import RESULTS_NAME, SCANS_NAME
+from appliance.settings import Section
+
+log = logging.getLogger(__name__)
+
+Days = Annotated[float, msgspec.Meta(ge=0, le=36500)]
+#: However low the disk is, someone may not yet have seen a newer result.
+YOUNGEST_RESULT = timedelta(days=7)
+
+_UNSETTLED = """
+    SELECT study FROM series WHERE state IN ('receiving', 'queued', 'running')
+    UNION SELECT study FROM results JOIN series ON series.id = series_id WHERE NOT reported
+    UNION SELECT study FROM deliveries WHERE state = 'pending'"""
+
+
+class Retention(Section, frozen=True, kw_only=True):
+    #: Whether the inbox is left as it is. One that cannot be written always is.
+    leave_inbox: bool = False
+    #: How long the files of a finished series stay where they arrived.
+    move_after_s: Annotated[float, msgspec.Meta(ge=0)] = 300.0
+    scans_days: Days = 30.0
+    results_days: Days = 365.0
+    #: Below this the oldest work is pruned early. Below half of it, the receiver refuses.
+    min_free_gb: Annotated[float, msgspec.Meta(ge=0)] = 4.0
+
+
+def prune(
+    db: sqlite3.Connection, state: Path, rules: Retention, present: Set[str] | None, now: datetime
+) -> Iterator[None]:
+    """Scans go before results, and the oldest first. It pauses after each series or study.
+
+    `present` has the keys of the series that have files in the inbox: forgotten, they would alert again.
+    If that is not known, no study is forgotten.
+    """
+
+    def too_old(age: timedelta, days: float, least: timedelta) -> bool:
+        low = shutil.disk_usage(state).free < rules.min_free_gb * 1e9
+        return age > timedelta(days=days) or (low and age > least)
+
+    def settled(study: str) -> bool:
+        return not db.execute(f"SELECT ? IN ({_UNSETTLED})", (study,)).fetchone()[0]
+
+    for archived_at, folder in sorted(
+        (path.stat().st_mtime, path) for path in (state / SCANS_NAME).iterdir()
+    ):
+        if not too_old(timedelta(seconds=now.timestamp() - archived_at), rules.scans_days, timedelta.min):
+            break
+        row = db.execute("SELECT id, study FROM series WHERE key = ?", (folder.name,)).fetchone()
+        if row and settled(row["study"]):
+            shutil.rmtree(folder)
+            log.info("The scan of series %d was pruned.", row["id"])
+            yield
+
+    if present is None:
+        return
+    for study, published_at in _oldest_studies(db):
+        if not too_old(now - datetime.fromisoformat(published_at), rules.results_days, YOUNGEST_RESULT):
+            break
+        series = db.execute("SELECT key, last_file_at FROM series WHERE study = ?", (study,)).fetchall()
+        recent = timestamp(now - min(YOUNGEST_RESULT, timedelta(days=rules.results_days)))
+        if settled(study) and not any(key in present or at > recent for key, at in series):
+            for key, _ in series:
+                for folder in (state / RESULTS_NAME / key, state / SCANS_NAME / key):
+                    shutil.rmtree(folder, ignore_errors=True)
+            with db:
+                db.execute("DELETE FROM series WHERE study = ?", (study,))
+        yield
+
+
+def _oldest_studies(db: sqlite3.Connection) -> Iterator[tuple[str, str]]:
+    query = """
+        SELECT result_id, key, published_at FROM studies JOIN results ON results.id = result_id
+        WHERE result_id > ? ORDER BY result_id LIMIT 1"""
+    after = 0
+    while row := db.execute(query, (after,)).fetchone():
+        after, study, published_at = row
+        yield study, published_at

@@ -1,0 +1,125 @@
+"""A study has one current verdict, and only a change in it is announced. The caller commits."""
+
+import sqlite3
+from collections.abc import Sequence
+from uuid import uuid4
+
+import msgspec
+from msgspec.structs import replace
+
+from appliance.imaging.identity import is_unique
+from appliance.results.delivery.destination import Destination
+from appliance.results.result import Replaced, Result, Verdict
+from appliance.results.wording import NO_FILES
+from appliance.service.database import timestamp
+
+#: From the lowest.
+RANKS = (Verdict.SKIPPED, Verdict.NOT_ASSESSABLE, Verdict.NOT_DETECTED, Verdict.SUSPECTED)
+
+_STANDING = "SELECT results.* FROM studies JOIN results ON results.id = result_id WHERE key = ?"
+_OF_OTHER_SERIES = """
+    SELECT results.* FROM series JOIN results ON series_id = series.id
+    WHERE study = ? AND series.id != ?
+        AND revision = (SELECT max(revision) FROM results WHERE series_id = series.id)"""
+
+
+def record(
+    db: sqlite3.Connection,
+    series_id: int,
+    result: Result,
+    evidence: bytes | None,
+    destinations: Sequence[Destination],
+) -> None:
+    series = db.execute("SELECT * FROM series WHERE id = ?", (series_id,)).fetchone()
+    standing = db.execute(_STANDING, (series["study"],)).fetchone()
+    others = db.execute(_OF_OTHER_SERIES, (series["study"], series_id)).fetchall()
+    rival = max(others, key=lambda row: RANKS.index(row["verdict"]), default=None)
+    lead = RANKS.index(result.verdict) - (RANKS.index(rival["verdict"]) if rival else -1)
+    if standing and standing["series_id"] != series_id and lead <= 0:
+        _insert(db, series_id, result, evidence)
+    elif rival and lead < 0:
+        # The series that stood for the study has fallen behind another, whose result is issued afresh.
+        _insert(db, series_id, result, evidence)
+        again = replace(decode(rival["json"]), id=uuid4().hex, files={})
+        _promote(db, rival["series_id"], again, rival["evidence"], standing, destinations)
+    else:
+        _promote(db, series_id, result, evidence, standing, destinations)
+
+
+def enqueue(db: sqlite3.Connection, result_id: int, destination: Destination) -> None:
+    insert = """
+        INSERT INTO deliveries (result_id, study, destination, needs_files, state, note)
+        SELECT results.id, study, ?1, ?2, iif(?2 AND held NOTNULL, 'held', 'pending'), iif(?2, held, NULL)
+        FROM results JOIN series ON series.id = series_id WHERE results.id = ?3"""
+    db.execute(insert, (destination.name, destination.needs_files, result_id))
+
+
+def decode(text: str) -> Result:
+    return msgspec.json.decode(text, type=Result)
+
+
+def _promote(
+    db: sqlite3.Connection,
+    series_id: int,
+    result: Result,
+    evidence: bytes | None,
+    standing: sqlite3.Row | None,
+    destinations: Sequence[Destination],
+) -> None:
+    series = db.execute("SELECT * FROM series WHERE id = ?", (series_id,)).fetchone()
+    before = decode(standing["json"]) if standing else None
+    # A result whose images could not be made has not really gone out.
+    if before and _says_the_same(before, result) and NO_FILES not in before.warnings:
+        # What went out stays the study's result, and is what a later correction names.
+        _insert(db, series_id, result, evidence)
+        return
+    if before and before.verdict is not Verdict.SKIPPED:
+        result = replace(result, replaces=_replaced(before))
+    else:
+        result = replace(result, replaces=_under_another_patient(db, series))
+    result_id = _insert(db, series_id, result, evidence)
+    upsert = """
+        INSERT INTO studies (key, result_id, verdict) VALUES (?1, ?2, ?3)
+        ON CONFLICT (key) DO UPDATE SET result_id = ?2, verdict = ?3,
+            acknowledged_by = iif(verdict = ?3, acknowledged_by, NULL),
+            acknowledged_at = iif(verdict = ?3, acknowledged_at, NULL)"""
+    db.execute(upsert, (series["study"], result_id, result.verdict))
+    if result.verdict is not Verdict.SKIPPED or result.replaces:
+        for destination in destinations:
+            if destination.wants(result):
+                enqueue(db, result_id, destination)
+
+
+def _says_the_same(first: Result, second: Result) -> bool:
+    fields = ("verdict", "reason", "limitations", "findings")
+    return all(getattr(first, field) == getattr(second, field) for field in fields)
+
+
+def _under_another_patient(db: sqlite3.Connection, series: sqlite3.Row) -> Replaced | None:
+    """What went out for this very series before its patient's name or ID was corrected."""
+    if not is_unique(series["series_uid"]):
+        return None
+    mark = """
+        UPDATE series SET replaced_by = :id
+        WHERE series_uid = :series_uid AND id < :id AND study != :study
+            AND (study_uid = :study_uid AND held ISNULL
+                OR (patient_name, patient_id) != (:patient_name, :patient_id))
+        RETURNING study"""
+    for (study,) in reversed(db.execute(mark, dict(series)).fetchall()):
+        standing = db.execute(_STANDING, (study,)).fetchone()
+        if standing and standing["verdict"] != Verdict.SKIPPED:
+            return replace(_replaced(decode(standing["json"])), other_patient=True)
+    return None
+
+
+def _replaced(result: Result) -> Replaced:
+    return Replaced(id=result.id, verdict=result.verdict, finished_at=result.finished_at)
+
+
+def _insert(db: sqlite3.Connection, series_id: int, result: Result, evidence: bytes | None) -> int:
+    insert = """
+        INSERT INTO results (series_id, revision, verdict, last_file_at, published_at, json, evidence)
+        SELECT id, (SELECT count(*) + 1 FROM results WHERE series_id = ?1), ?2, last_file_at, ?3, ?4, ?5
+        FROM series WHERE id = ?1"""
+    text = msgspec.json.encode(result).decode()
+    return int(db.execute(insert, (series_id, result.verdict, timestamp(), text, evidence)).lastrowid or 0)

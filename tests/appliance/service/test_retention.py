@@ -1,0 +1,121 @@
+"""What leaves the inbox, and what leaves the disk."""
+
+import os
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from appliance.service.archive import Archive
+from appliance.service.requests import Action, ask
+from appliance.service.retention import Retention, prune
+from tests.appliance.service.kit import SLICES
+
+
+def sweep(bench, after_s=0):
+    archive = Archive(bench.root / "scans", bench.root / "drafts", [bench.inbox], after_s)
+    return archive.sweep(bench.scheduler.seen, bench.scheduler.owed, bench.now)
+
+
+def archive(bench, after_s=0):
+    list(sweep(bench, after_s))
+    bench.wait(0.5)
+
+
+def contents(folder):
+    return sorted(file.read_bytes() for file in folder.rglob("*") if file.is_file())
+
+
+def prune_after(bench, days, **rules):
+    now = datetime.now(UTC) + timedelta(days=days)
+    list(
+        prune(bench.db, bench.root, Retention(**{"min_free_gb": 0} | rules), bench.scheduler.seen.keys(), now)
+    )
+    return len(contents(bench.root / "scans")), len(contents(bench.root / "results")), len(bench.entries)
+
+
+def deliver(bench):
+    with bench.db:
+        bench.db.execute("UPDATE deliveries SET state = 'sent'")
+
+
+def test_only_finished_scans_leave_the_inbox_and_all_of_them_are_kept(bench):
+    judged = sorted(file.read_bytes() for file in bench.judge())
+    archive(bench, after_s=300)
+    assert contents(bench.inbox) == judged
+    (bench.inbox / "notes.txt").write_text("not ours")
+    (bench.inbox / "other").mkdir()
+    (bench.inbox / "other" / "broken.dcm").touch()
+    bench.wait(21)
+    bench.send(bench.outbox(seed=2))
+    bench.wait(1, working=False)
+    others = [content for content in contents(bench.inbox) if content not in judged]
+    archive(bench)
+    assert (contents(bench.root / "scans"), contents(bench.inbox)) == (judged, others)
+
+
+def test_file_that_changes_while_it_is_copied_stays(bench):
+    files = bench.judge()
+    moving = sweep(bench)
+    next(moving)
+    changed = next(file for file in files if file.exists())
+    changed.write_bytes(b"another patient's")
+    list(moving)
+    assert list(bench.inbox.iterdir()) == [changed]
+
+
+def test_inbox_that_cannot_be_written_is_left_and_its_studies_are_remembered(bench, monkeypatch):
+    bench.judge()
+    deliver(bench)
+    monkeypatch.setattr(os, "access", lambda *_: False)  # Root may write anywhere.
+    archive(bench)
+    assert (len(contents(bench.inbox)), prune_after(bench, 400)) == (SLICES, (0, 1, 1))
+
+
+def test_late_slices_and_retries_are_joined_by_the_archived_ones(bench):
+    files = bench.outbox("CLOT")
+    bench.send(files[:5])
+    bench.wait(2)
+    archive(bench)
+    bench.restart()
+    bench.send(files[4:])
+    bench.wait(4)
+    archive(bench)
+    ask(bench.root, Action.RETRY, 1)
+    bench.wait(4)
+    (entry,) = bench.entries
+    assert (entry.state, entry.result.slices, entry.revision, contents(bench.inbox)) == (
+        "done",
+        SLICES,
+        3,
+        [],
+    )
+
+
+def test_zip_of_two_series_goes_only_when_both_are_finished(bench):
+    bench.outbox("A", 1), bench.outbox("SCOUT", 2)
+    shutil.make_archive(bench.inbox / "study", "zip", bench.root / "outbox")
+    bench.wait(3)
+    archive(bench)
+    assert len(contents(bench.inbox)) == 1
+    bench.wait(20)
+    archive(bench)
+    assert (len(contents(bench.inbox)), len(contents(bench.root / "scans"))) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("days", "rules", "left"),
+    [
+        (29, {}, (SLICES, 1, 1)),
+        (31, {}, (0, 1, 1)),
+        (366, {}, (0, 0, 0)),
+        (1, {"min_free_gb": 1e9}, (0, 1, 1)),
+        (8, {"min_free_gb": 1e9}, (0, 0, 0)),
+    ],
+)
+def test_age_and_a_low_disk_prune_only_what_was_delivered(bench, days, rules, left):
+    bench.judge("CLOT")
+    archive(bench)
+    assert prune_after(bench, days, **rules) == (SLICES, 1, 1)
+    deliver(bench)
+    assert prune_after(bench, days, **rules) == left
