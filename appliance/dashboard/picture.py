@@ -46,7 +46,8 @@ def _draw(path: Path, side: int) -> list[Strip]:
     pixels = small.tobytes()
 
     def colour(x: int, y: int) -> Color:
-        return Color.from_rgb(*pixels[3 * (y * side + x) :][:3])
+        at = 3 * (y * side + x)
+        return Color.from_rgb(*pixels[at : at + 3])
 
     return [
         Strip([Segment("▀", Style.from_color(colour(x, y), colour(x, y + 1))) for x in range(side)])

@@ -7,7 +7,7 @@ from textual.content import Content
 from appliance.results.result import Verdict
 from appliance.results.wording import VERDICT_LABELS, printable
 
-DIM, WARN, ALARM, GOOD = "$text-muted", "$text-warning", "bold $text-error", "$text-success"
+DIM, WARN, ALARM, GOOD = "$foreground 60%", "$text-warning", "bold $text-error", "$text-success"
 # `not_detected` is not green: it is no all-clear.
 VERDICT_STYLES = {Verdict.SUSPECTED: ALARM, Verdict.NOT_ASSESSABLE: WARN, Verdict.SKIPPED: DIM}
 

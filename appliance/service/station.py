@@ -1,10 +1,11 @@
 """The jobs that the worker process does."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from appliance.errors import ClotwatchError
 from appliance.imaging.preload import Preloader
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import Series
@@ -37,11 +38,11 @@ class Station:
             reading = replace(latest, result=result)
         else:
             del latest
-            reading = (
-                Reading(result, read_volume(series), Evidence.decode(evidence))
-                if evidence
-                else Reading(result)
-            )
+            reading = Reading(result)
+            # If its files have been spoilt since, the summary page still says what was found.
+            with suppress(ClotwatchError):
+                if evidence:
+                    reading = Reading(result, read_volume(series), Evidence.decode(evidence))
         return write_outputs(series, reading, folder, nifti=self._nifti)
 
 

@@ -30,6 +30,11 @@ def is_usable(uid: str) -> bool:
     return is_unique(uid) and UID(uid, config.IGNORE).is_valid
 
 
+def without_character_set(dataset: Dataset) -> Dataset:
+    """highdicom refuses some valid ones. `Filing.finish` puts the source's back."""
+    return Dataset({element.tag: element for element in dataset if element.keyword != "SpecificCharacterSet"})
+
+
 class Filing:
     def __init__(self, series: Series, result: Result) -> None:
         self.series, self.result = series, result

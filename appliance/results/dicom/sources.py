@@ -13,7 +13,7 @@ from pydicom.valuerep import DSfloat
 
 from appliance.imaging.slices import Slice
 from appliance.imaging.volume import Volume
-from appliance.results.dicom.filing import Filing, is_usable
+from appliance.results.dicom.filing import Filing, is_usable, without_character_set
 
 
 class Sources:
@@ -90,7 +90,7 @@ class Sources:
 
     def _common(self, image: Slice) -> Dataset:
         dataset = self._reference(image)
-        dataset.update(self._filing.study)
+        dataset.update(without_character_set(self._filing.study))
         dataset.Modality = "CT"
         dataset.PositionReferenceIndicator = ""
         dataset.Rows, dataset.Columns = image.plane.shape_yx

@@ -11,7 +11,7 @@ from pydicom.uid import Comprehensive3DSRStorage, SegmentationStorage
 
 from appliance.imaging.kinds import MANUFACTURER
 from appliance.results import wording
-from appliance.results.dicom.filing import Filing
+from appliance.results.dicom.filing import Filing, without_character_set
 from appliance.results.dicom.seg import EMBOLUS, PULMONARY_ARTERY
 from appliance.results.result import Finding
 
@@ -25,7 +25,8 @@ _SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
 
 
 def make_sr(filing: Filing, evidence: list[Dataset]) -> Dataset:
-    result = filing.result
+    """The first of the evidence has the patient and the study. Findings are listed if their SEG is among it."""
+    outlined = filing.result.findings if evidence[-1].SOPClassUID == SegmentationStorage else ()
     device = sr.DeviceObserverIdentifyingAttributes(
         uid=filing.device_uid, manufacturer_name=MANUFACTURER, model_name=filing.model
     )
@@ -36,11 +37,11 @@ def make_sr(filing: Filing, evidence: list[Dataset]) -> Dataset:
         procedure_reported=CT_OF_THE_CHEST,
         imaging_measurements=[
             _verdict(filing),
-            *(_finding(filing, *each) for each in enumerate(result.findings, 1)),
+            *(_finding(filing, *each) for each in enumerate(outlined, 1)),
         ],
     )
     document = sr.Comprehensive3DSR(
-        evidence=evidence,
+        evidence=[without_character_set(evidence[0]), *evidence[1:]],
         content=report,
         is_complete=True,
         previous_versions=list(_predecessor(filing)) or None,

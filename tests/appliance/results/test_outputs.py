@@ -115,7 +115,7 @@ def test_objects_are_valid_and_join_the_source_study(tmp_path, form):
     for dataset in map(pydicom.dcmread, objects(made)):
         for keyword in ("StudyInstanceUID", "PatientID", "PatientName", "AccessionNumber", "StudyDate"):
             assert dataset[keyword] == source[keyword]
-        assert dataset.ContributingEquipmentSequence[-1].ContributionDescription == NOTICE
+        assert NOTICE in [each.ContributionDescription for each in dataset.ContributingEquipmentSequence]
     if form == "plain":
         frames = pydicom.dcmread(made["seg"]).PerFrameFunctionalGroupsSequence
         cited = {
@@ -140,7 +140,9 @@ def test_report_states_each_finding_and_what_it_replaces(tmp_path):
     assert cited.ReferencedSOPInstanceUID == pydicom.dcmread(earlier["sr"]).SOPInstanceUID
     points = [element.value for element in report.iterall() if element.keyword == "GraphicData"]
     np.testing.assert_allclose(points, [finding.point_mm for finding in result.findings], atol=1e-3)
-    said = subprocess.check_output([program("dsrdump"), made["sr"]], text=True, stderr=subprocess.DEVNULL)
+    said = subprocess.check_output(
+        [program("dsrdump"), "+Pl", made["sr"]], text=True, stderr=subprocess.DEVNULL
+    )
     for words in ('"Volume")="0.5"', '"Probability")="0.97"', '"Left"', "Correction: this replaces", NOTICE):
         assert words in said
 

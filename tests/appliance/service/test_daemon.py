@@ -57,7 +57,7 @@ def test_daemon_opens_no_port_logs_no_identifier_and_stops_cleanly(folders, monk
     assert daemon.returncode == 0
     outcomes = {(row["state"], row["verdict"], row["daemon"]) for row in rows}
     assert outcomes == {("done", "suspected", "running"), ("failed", "not_assessable", "running")}
-    assert all(Path(row["files"]["key_images"][0]).exists() for row in rows)
+    assert all(Path(row["files"].get("sr", "absent")).exists() for row in rows), log
     assert "not running" in run(INSTALLED, "status", "--state", state).stderr
     for said in ("suspected", "RuntimeError", "WARNING The GPU"):
         assert said in log
