@@ -16,9 +16,16 @@ from engines.arrays import Array
 from engines.gpu import Gpu
 from engines.kernels.merge import merge_fused, merge_plain
 from engines.kernels.resample import apply_windows, resample_fused, resample_plain, resample_windows_fused
+from engines.kernels.slabs import (
+    gather_slabs_fused,
+    gather_slabs_plain,
+    merge_maximum_fused,
+    merge_maximum_plain,
+)
 from engines.tiling import plan_tiles
 
 SCAN_ZYX, LUNGS_ZYX, TILE_ZYX = (300, 512, 512), (250, 200, 300), (96, 112, 160)
+CUBE_ZYX = (500, 280, 420)
 INDEX_MAP = np.array([[1, 0, 0, 20.5], [0, 1.4, 0, 110.2], [0, 0, 1.4, 45.7], [0, 0, 0, 1]])
 WINDOWS_HU = ((-200.0, 500.0), (-1000.0, 0.0))
 WARM_UPS, REPEATS = 3, 30
@@ -61,6 +68,16 @@ def comparisons(gpu: Gpu, scan: Array) -> Iterator[tuple[str, Step, Step]]:
     probability, mask = (cupy.zeros((1, *LUNGS_ZYX), dtype) for dtype in (np.float32, bool))
     arguments = (tile[:1], plan_tiles(LUNGS_ZYX, TILE_ZYX, overlap=16)[-1], 0.5, probability, mask)
     yield "merge + threshold, one tile", partial(merge_fused, *arguments), partial(merge_plain, *arguments)
+
+    cube, slabs = cupy.zeros(CUBE_ZYX, np.float16), cupy.zeros((5, 16, 512, 512), np.float16)
+    merged = [cupy.zeros(CUBE_ZYX, dtype) for dtype in (np.float32, bool)]
+    for axis, name in enumerate("zyx"):
+        gathers = (partial(f, cube, axis, 32, out=slabs) for f in (gather_slabs_fused, gather_slabs_plain))
+        yield f"gather 16 slabs along {name}", *gathers
+        merges = (
+            partial(f, slabs[0], axis, 32, 0.5, *merged) for f in (merge_maximum_fused, merge_maximum_plain)
+        )
+        yield f"merge their maximum along {name}", *merges
 
 
 def main() -> None:

@@ -6,7 +6,6 @@ With no folder it takes a phantom of 1 mm slices. The back end `torch` is PyTorc
 """
 
 import argparse
-import platform
 from pathlib import Path
 from statistics import median
 from time import perf_counter
@@ -21,22 +20,16 @@ from engines.model import load_model
 REPEATS = 7
 
 
-def open_runtime(name, model):
+def open_runtime(name, model, width):
     if name != "torch":
         return open_backend(name)
-    from export.designs import DESIGNS
+    from export.designs import ANATOMY, DETECTOR, slice_design
     from export.onnx_export import import_network
     from export.torch_runner import open_torch_backend
 
-    return open_torch_backend({d.name: d.for_inference(import_network(model, d)) for d in DESIGNS})
-
-
-def describe_device(backend):
-    if backend.name == "cpu":
-        return platform.machine()
-    import cupy
-
-    return cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    slicing = model.spec("detector").slicing
+    designs = ANATOMY, slice_design(slicing, width) if slicing else DETECTOR
+    return open_torch_backend({d.name: d.for_inference(import_network(model, d)) for d in designs})
 
 
 def time_volume(analyser, volume):
@@ -54,15 +47,16 @@ def main():
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--backend", action="append")
     parser.add_argument("--model", default="default")
+    parser.add_argument("--width", type=int, default=8, help="of a paper's U-Net, for `torch`")
     options = parser.parse_args()
     volumes = {folder.name: read_volume(*find_series([folder])) for folder in options.folders} or {
         "phantom": make_phantom(0, clots=True, spacing_zyx_mm=(1.0, 0.7, 0.7)).volume
     }
     model = load_model(options.model)
     for name in options.backend or ["auto"]:
-        with open_runtime(name, model) as backend:
+        with open_runtime(name, model, options.width) as backend:
             analyser = Analyser(model, backend)
-            print(f"{backend.name} on {describe_device(backend)}, medians of {REPEATS}")
+            print(f"{backend.name} on {backend.device}, medians of {REPEATS}")
             for label, volume in volumes.items():
                 seen, timings = time_volume(analyser, volume)
                 outcome = f"{seen.verdict}, {len(seen.findings)} findings"

@@ -24,8 +24,8 @@ from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
 from engines.kernels.resample import resample
 
-REPEATS = 3
-SIZES_ZYX = ((100, 512, 512), (750, 512, 512), (1500, 512, 512), (3000, 512, 512), (1000, 1024, 1024))
+REPEATS = 1
+SIZES_ZYX = ((100, 512, 512), (1000, 512, 512), (3000, 512, 512), (1000, 1024, 1024))
 
 
 def resized(volume, shape_zyx):

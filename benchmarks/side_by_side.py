@@ -18,7 +18,7 @@ from appliance.imaging.series import find_series
 from appliance.pipeline import open_analyser
 from engines.openvino_runner import describe_cpu
 
-REPEATS = 5
+REPEATS = 3
 
 
 def uncompress(source, target):

@@ -66,7 +66,7 @@ ANATOMY = Design(
     name="anatomy",
     widths=(16, 32, 48, 64),
     spacing_mm=BODY_SPACING_MM,
-    tile_zyx=(112, 128, 128),
+    tile_zyx=(136, 136, 152),
     outputs=tuple(structure.name.lower() for structure in Structure if structure),
     exclusive=True,
 )
@@ -74,7 +74,8 @@ DETECTOR = Design(
     name="detector",
     widths=(16, 32, 64, 96),
     spacing_mm=CHEST_SPACING_MM,
-    tile_zyx=(96, 112, 160),
+    tile_zyx=(104, 128, 176),
+    overlap=8,
     outputs=("embolus",),
 )
 DESIGNS = (ANATOMY, DETECTOR)

@@ -25,7 +25,7 @@ _SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
 
 
 def make_sr(filing: Filing, evidence: list[Dataset]) -> Dataset:
-    """The first of the evidence has the patient and the study. Findings are listed if their SEG is among it."""
+    """The first of the evidence names the patient and study. Findings are listed if the last is their SEG."""
     outlined = filing.result.findings if evidence[-1].SOPClassUID == SegmentationStorage else ()
     device = sr.DeviceObserverIdentifyingAttributes(
         uid=filing.device_uid, manufacturer_name=MANUFACTURER, model_name=filing.model

@@ -1,0 +1,92 @@
+"""Times `status` and the dashboard on a ledger of 100,000 studies. Needs tmux.
+
+python benchmarks/ledger.py
+"""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+from measuring import CLOTWATCH, median_seconds, run_clotwatch
+from serving import serving, wait_for
+
+from appliance.dashboard.feed import Filter, read_work
+from appliance.imaging.study import Study
+from appliance.results.result import Verdict, result_for
+from appliance.service.database import open_database
+from appliance.service.ledger import Ledger
+from appliance.service.status import State
+
+STUDIES = 100_000
+IDLE_S = 15
+NOBODY = Study()
+
+
+def fill(state):
+    with open_database(state) as db:
+        db.execute("PRAGMA synchronous = OFF")
+        ledger = Ledger(db)
+        for number in range(STUDIES):
+            uid = f"1.2.826.12345.{number}"
+            series = SimpleNamespace(
+                key=uid,
+                study_key=uid,
+                study_uid=uid,
+                series_uid=uid,
+                accession=f"A{number}",
+                slices=270,
+                phantom=True,
+                study=NOBODY,
+            )
+            verdict = Verdict.NOT_DETECTED if number % 10 else Verdict.SUSPECTED
+            result = result_for(series, verdict, model="default", backend="cpu", timings_ms={"detect": 2000})
+            ledger.publish(ledger.receive(series), result, None, set(), State.DONE)
+        with db:
+            db.execute("UPDATE results SET reported = 1")
+
+
+def time_dashboard(folder):
+    def tmux(*words):
+        return subprocess.check_output(["tmux", "-u", "-S", folder / "tmux", *words], text=True)
+
+    def cpu_s():
+        return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+    start = time.perf_counter()
+    pid = int(
+        tmux("new-session", "-dP", "-F#{pane_pid}", CLOTWATCH, "dashboard", "--state", folder / "state")
+    )
+    try:
+        print(
+            f"dashboard, to its rows {wait_for(lambda: 'SUSPECTED' in tmux('capture-pane', '-p')) - start:6.2f} s"
+        )
+        time.sleep(2)
+        before = cpu_s()
+        time.sleep(IDLE_S)
+        print(f"dashboard, idle        {(cpu_s() - before) / IDLE_S:6.1%} of a core")
+    finally:
+        tmux("kill-server")
+
+
+def main():
+    with TemporaryDirectory() as name:
+        (state := Path(name, "state")).mkdir()
+        fill(state)
+        with serving(Path(name)):
+            steps = {
+                "--help": lambda: run_clotwatch("--help"),
+                "status": lambda: run_clotwatch("status", "--state", state),
+                "status --json, all": lambda: run_clotwatch("status", "--state", state, "--json"),
+                "dashboard, refresh": lambda: read_work(state, "", Filter.ALL),
+                "dashboard, search": lambda: read_work(state, "a1234", Filter.ALL),
+            }
+            for label, seconds in median_seconds(steps, 3).items():
+                print(f"{label:<22} {seconds:6.2f} s", flush=True)
+            time_dashboard(Path(name))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,17 @@
+"""The papers' shipped detectors, by name."""
+
+import pytest
+from scipy import ndimage
+
+from appliance.pipeline import open_analyser
+from engines.model import load_model
+
+
+@pytest.mark.parametrize("name", ["unet-2d", "unet-2.5d", "unet-3axis", "em"])
+def test_finds_clot_in_the_phantom(clotted_phantom, name):
+    grid, near_clot = clotted_phantom.volume.grid, ndimage.maximum_filter(clotted_phantom.clot, 3)
+    with open_analyser(name, "cpu") as analyser:
+        seen = analyser.examine(clotted_phantom.volume)
+    assert seen.verdict == "suspected"
+    assert any(near_clot[grid.nearest_voxels(finding.point_mm)] for finding in seen.findings)
+    assert load_model(name).path("anatomy") == load_model("default").path("anatomy")
