@@ -60,9 +60,8 @@ def time_dashboard(folder):
         tmux("new-session", "-dP", "-F#{pane_pid}", CLOTWATCH, "dashboard", "--state", folder / "state")
     )
     try:
-        print(
-            f"dashboard, to its rows {wait_for(lambda: 'SUSPECTED' in tmux('capture-pane', '-p')) - start:6.2f} s"
-        )
+        shown = wait_for(lambda: "SUSPECTED" in tmux("capture-pane", "-p"))
+        print(f"dashboard, to its rows {shown - start:6.2f} s")
         time.sleep(2)
         before = cpu_s()
         time.sleep(IDLE_S)

@@ -57,8 +57,9 @@ def time_route(label, send, files, folder, port):
     images = wait_for(lambda: count(folder, finished) > before)
     result = read_entries(folder / "state")[-1].result
     print(
-        f"{label:<22} sent in {sent - start:4.1f} s, verdict {verdict - sent:4.1f} s later, images {images - verdict:4.1f} s "
-        f"after that; {result.verdict}, {len(result.findings)} findings, ms {result.timings_ms}",
+        f"{label:<22} sent in {sent - start:4.1f} s, verdict {verdict - sent:4.1f} s later, "
+        f"images {images - verdict:4.1f} s after that; "
+        f"{result.verdict}, {len(result.findings)} findings, ms {result.timings_ms}",
         flush=True,
     )
 
@@ -74,7 +75,8 @@ def time_batch(label, batch, folder):
         for entry in sorted(read_entries(folder / "state")[before:], key=lambda e: e.result.finished_at)
     ]
     print(
-        f"{label:<22} first verdict {first:.1f} s, {60 * len(batch) / seconds:.1f} a minute, in the order {' '.join(order)}"
+        f"{label:<22} first verdict {first:.1f} s, "
+        f"{60 * len(batch) / seconds:.1f} a minute, in the order {' '.join(order)}"
     )
 
 

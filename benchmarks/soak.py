@@ -68,9 +68,7 @@ def main():
             for e in entries
         )
         kept = sum(1 for _ in (folder / "state" / "scans").rglob("*.dcm"))
-    print(
-        f"{options.studies} studies, {options.kills} kills: {len(entries)} rows, {sound} with one whole result"
-    )
+    print(f"{options.studies} studies, {options.kills} kills: {len(entries)} rows, {sound} whole and single")
     print(f"{kept} of {options.studies * SLICES} files archived; memory, MB: {memory}")
     sys.exit((len(entries), sound, kept) != (options.studies, options.studies, options.studies * SLICES))
 

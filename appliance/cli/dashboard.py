@@ -8,8 +8,10 @@ from appliance.errors import InputError
 from appliance.service.database import reading
 
 
-def dashboard(state: Path) -> None:
+def dashboard(state: Path) -> int:
     with reading(state):
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise InputError("The dashboard needs a terminal; use `ssh -t`, or `clotwatch status`.")
-    Dashboard(state).run()
+    app = Dashboard(state)
+    app.run()
+    return app.return_code or 0

@@ -109,7 +109,7 @@ def dashboard(state: Annotated[Path, STATE] = DEFAULT_STATE) -> None:
     """Show the daemon's health, queue, latency and detections."""
     from appliance.cli.dashboard import dashboard
 
-    dashboard(state)
+    raise typer.Exit(dashboard(state))
 
 
 @app.command()

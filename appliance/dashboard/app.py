@@ -20,6 +20,7 @@ from appliance.dashboard.latency import LatencyPanel
 from appliance.dashboard.queue import QueuePanel
 from appliance.errors import InputError
 from appliance.results.result import NOTICE
+from appliance.service.logs import locate
 from appliance.service.requests import Action, ask
 
 POLL_S = 0.5
@@ -118,7 +119,7 @@ class Dashboard(App[None]):
             study = next((study for study in work.studies if study.key == detail.study.key), detail.study)
             details = await to_thread(feed.read_details, self._state, study)
             if detail.is_current:
-                detail.show(study, *details, names=names)
+                await detail.show(study, *details, names=names)
 
     def _show_trouble(self, sentence: str | None) -> None:
         if sentence and not self._trouble.display and self._work:
@@ -138,23 +139,22 @@ class Dashboard(App[None]):
 
     async def action_acknowledge(self) -> None:
         if study := self._chosen:
-            await self._ask(Action.ACKNOWLEDGE, [study.result_id])
+            await self._ask(Action.ACKNOWLEDGE, study.result_id)
 
     async def action_resend(self) -> None:
-        if (study := self._chosen) and await self._ask(Action.RESEND, [study.result_id]):
+        if (study := self._chosen) and await self._ask(Action.RESEND, study.result_id):
             self.notify("Asked to send it to the PACS again. Its details show the outcome.")
 
     async def action_retry(self) -> None:
-        """The study's failed series, or else the one that its verdict rests on."""
-        if study := self._chosen:
-            failed = [entry.id for entry in feed.read_details(self._state, study)[0] if entry.failure]
-            if await self._ask(Action.RETRY, failed or [study.series_id]):
-                self.notify("Asked to analyse it again.")
+        """A failed series of the study, or else the one that its verdict rests on."""
+        if (study := self._chosen) and await self._ask(
+            Action.RETRY, study.failed_series_id or study.series_id
+        ):
+            self.notify("Asked to analyse it again.")
 
-    async def _ask(self, action: Action, targets: list[int]) -> bool:
+    async def _ask(self, action: Action, target: int) -> bool:
         try:
-            for target in targets:
-                ask(self._state, action, target)
+            ask(self._state, action, target)
         except InputError as error:
             self.notify(str(error), severity="error", markup=False)
             return False
@@ -189,3 +189,7 @@ class Dashboard(App[None]):
 
     def action_help(self) -> None:
         self.push_screen(Help())
+
+    def _fatal_error(self) -> None:
+        """Textual would print every local variable, with patients' names among them."""
+        self.panic(f"Internal error ({locate(self._exception or Exception())}); please report it.")

@@ -30,20 +30,26 @@ class Detail(ModalScreen[None]):
     def __init__(self, study: Study) -> None:
         super().__init__()
         self.study = study
+        self._preview: object = None
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="detail") as frame:
             frame.border_title = plain(self.study.result.accession or f"series {self.study.series_id}")
             with VerticalScroll():
                 yield Static(id="facts")
-            if preview := self.study.result.files.get("preview"):
-                yield Picture(Path(str(preview)))
         yield Footer(show_command_palette=False)
 
-    def show(self, study: Study, series: list[Entry], deliveries: list[Delivery], *, names: bool) -> None:
+    async def show(
+        self, study: Study, series: list[Entry], deliveries: list[Delivery], *, names: bool
+    ) -> None:
         self.study = study
         lines = [*_verdict(study, names=names), *_findings(study), *_series(series), *_deliveries(deliveries)]
         self.query_one("#facts", Static).update(Content("\n").join(lines))
+        if (preview := study.result.files.get("preview")) != self._preview:
+            self._preview = preview
+            await self.query(Picture).remove()
+            if preview:
+                await self.query_one("#detail").mount(Picture(Path(str(preview))))
 
 
 def _section(title: str) -> Content:

@@ -10,7 +10,7 @@ from appliance.results.result import Verdict
 from appliance.results.wording import VERDICT_LABELS, describe_total
 
 _WIDTHS = {"": 3, "Verdict": 16, "Accession": 16, "Scanned": 11, "Patient": 22}
-_DELIVERIES = {"pending": "not yet delivered", "held": "held back from the PACS"}
+_DELIVERIES = {"pending": "not yet delivered", "held": "held back"}
 
 
 def heading(*, names: bool) -> Content:
@@ -67,6 +67,7 @@ def _remarks(study: Study) -> list[Content]:
         if result.replaces
         and (result.replaces.other_patient or result.replaces.verdict is not result.verdict)
         else None,
+        "a series failed" if study.failed_series_id not in (None, study.series_id) else None,
         _DELIVERIES.get(study.delivery or ""),
     ]
     found = [plain(describe_total(result))] if result.verdict is Verdict.SUSPECTED else []

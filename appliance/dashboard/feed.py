@@ -46,6 +46,7 @@ class Study(msgspec.Struct, frozen=True, kw_only=True):
     key: str
     result_id: int
     series_id: int
+    failed_series_id: int | None
     result: Result
     patient_name: str
     patient_id: str
@@ -132,6 +133,7 @@ def _studies(db: sqlite3.Connection, condition: str, search: str) -> list[Study]
         ))"""
     query = f"""
         SELECT studies.*, series_id, json, patient_name, patient_id, scanned_at, replaced_by,
+            (SELECT max(id) FROM series WHERE study = studies.key AND +state = 'failed') AS failed_series_id,
             (SELECT state FROM deliveries WHERE study = studies.key
                 ORDER BY state != 'pending', result_id DESC, state LIMIT 1) AS delivery
         FROM (SELECT * FROM studies WHERE {condition} {matches if search else ""}

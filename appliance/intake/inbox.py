@@ -27,6 +27,8 @@ class Arrival:
     versions: frozenset[tuple[Path, Version]]
     #: What a result rests on: one for each file, and `WHOLE`. They survive a rename and a restart.
     stamps: frozenset[bytes]
+    #: When its oldest file came.
+    began_ns: int
 
     @property
     def whole(self) -> bool:
@@ -56,8 +58,7 @@ class Inbox:
         """Every series in the folder by its key, in order of arrival."""
         listing = self._list()
         if listing != self._listing or self._unreadable:
-            self._listing = listing
-            self._update({Path(name): version for name, version in listing.items()})
+            self._update(listing)
         return self._arrivals
 
     def recall(self, folders: Iterable[Path]) -> bool:
@@ -76,14 +77,22 @@ class Inbox:
             listing |= list_files(folder)[0]
         return listing
 
-    def _update(self, versions: dict[Path, Version]) -> None:
-        self._unreadable &= versions.keys()
-        stale = {path for path, _ in versions.items() - self._versions.items()} | self._unreadable
-        known = self._headers | {path: self._read(path) for path in stale}
-        headers = {path: found for path in versions if (found := known.get(path))}
-        if (versions, headers) != (self._versions, self._headers):
-            self._versions, self._headers = versions, headers
-            self._arrivals = self._group()
+    def _update(self, listing: dict[str, Version]) -> None:
+        differing = {name for name, _ in listing.items() ^ self._listing.items()}
+        self._listing, touched = listing, set()
+        for path in {*map(Path, differing), *self._unreadable}:
+            before = self._headers.pop(path, []), self._versions.pop(path, None)
+            headers, version = [], listing.get(str(path))
+            if version:
+                self._versions[path] = version
+                if headers := self._read(path):
+                    self._headers[path] = headers
+            else:
+                self._unreadable.discard(path)
+            if (headers, version) != before:
+                touched |= {header.family for header in (*before[0], *headers)}
+        if touched:
+            self._arrivals = self._group(touched)
 
     def _read(self, path: Path) -> list[Header]:
         """A file that cannot be read is tried at every rescan, and never stops the others."""
@@ -101,24 +110,35 @@ class Inbox:
             self._unreadable.discard(path)
         return headers
 
-    def _group(self) -> dict[str, Arrival]:
-        found = list(map(self._without_old_strays, group_series(self._current_headers())))
-        found.sort(key=lambda series: min(self._versions[path].changed_ns for path in series.files))
-        return {series.key: self._arrival(series) for series in found}
+    def _group(self, touched: set[str | None]) -> dict[str, Arrival]:
+        """Whole series of other families stay as they are, so a full inbox does not slow a new arrival."""
+        settled = {
+            key: arrival
+            for key, arrival in self._arrivals.items()
+            if arrival.whole and arrival.series.headers[0].family not in touched
+        }
+        families = {arrival.series.headers[0].family for arrival in settled.values()}
+        families -= {a.series.headers[0].family for key, a in self._arrivals.items() if key not in settled}
+        settled = {key: a for key, a in settled.items() if a.series.headers[0].family in families}
+        headers = [h for found in self._headers.values() for h in found if h.family not in families]
+        # One header of each is enough to keep a stray beside it from passing for a series.
+        found = group_series([*self._less_resent(headers), *(a.series.headers[0] for a in settled.values())])
+        fresh = {s.key: self._arrival(self._without_old_strays(s)) for s in found if s.key not in settled}
+        return dict(sorted((settled | fresh).items(), key=lambda item: item[1].began_ns))
 
-    def _current_headers(self) -> list[Header]:
-        """A slice that is sent again takes the place of its archived copy."""
-        fresh = [
-            h for path, found in self._headers.items() if path.parent not in self._recalled for h in found
-        ]
+    def _less_resent(self, headers: list[Header]) -> list[Header]:
+        """A slice that is sent again takes the place of its archived copy. One of another pass does not."""
+
+        def places(header: Header) -> set[object]:
+            return {(header.key, image.acquisition, image.position_lps) for image in header.slices}
+
         if not self._recalled:
-            return fresh
-        places = {(h.key, image.position_lps) for h in fresh if h.whole for image in h.slices}
-        archived = (
-            h for path, found in self._headers.items() if path.parent in self._recalled for h in found
-        )
-        return fresh + [
-            h for h in archived if not any((h.key, image.position_lps) in places for image in h.slices[:1])
+            return headers
+        fresh = {
+            place for h in headers if h.whole and h.path.parent not in self._recalled for place in places(h)
+        }
+        return [
+            h for h in headers if not (h.path.parent in self._recalled and h.slices and places(h) <= fresh)
         ]
 
     def _without_old_strays(self, series: Series) -> Series:
@@ -152,7 +172,9 @@ class Inbox:
         stamps = {_stamp(header, self._versions[header.path]) for header in own}
         if all(header.whole for header in series.headers):
             stamps.add(WHOLE)
-        return Arrival(series, versions, frozenset(stamps))
+        return Arrival(
+            series, versions, frozenset(stamps), min(version.changed_ns for _, version in versions)
+        )
 
 
 def _only(series: Series, headers: list[Header]) -> Series:

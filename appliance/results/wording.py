@@ -20,7 +20,7 @@ HEADLINES = {
     Verdict.SKIPPED: "Skipped",
 }
 READ_UNAIDED = "have the scan read without it, and report this"
-NO_FILES = "The images and reports of this result could not be made."
+NO_FILES = "Not all images and reports of this result could be made."
 NOT_DETECTED_CAUTION = "No embolus was detected; the scan still needs a radiologist's reading."
 
 

@@ -38,7 +38,9 @@ def _acknowledge(db: sqlite3.Connection, request: Request) -> None:
 
 def _resend(db: sqlite3.Connection, result_id: int, destinations: Sequence[Destination]) -> None:
     """To each PACS, with the same UIDs. Whatever is pending is tried now; nobody is paged twice."""
-    query = "SELECT json FROM studies JOIN results ON results.id = result_id WHERE result_id = ?"
+    query = """
+        SELECT json FROM studies JOIN results ON results.id = result_id JOIN series ON series.id = series_id
+        WHERE result_id = ? AND replaced_by ISNULL"""
     row = db.execute(query, (result_id,)).fetchone()
     if row is None:
         return
@@ -47,8 +49,8 @@ def _resend(db: sqlite3.Connection, result_id: int, destinations: Sequence[Desti
             UPDATE deliveries SET attempts = 0
             WHERE state = 'pending' AND study = (SELECT key FROM studies WHERE result_id = ?)"""
         db.execute(hurry, (result_id,))
-        unsent = "SELECT destination FROM deliveries WHERE result_id = ? AND state != 'sent'"
-        owed = {name for (name,) in db.execute(unsent, (result_id,))}
+        pending = "SELECT destination FROM deliveries WHERE result_id = ? AND state = 'pending'"
+        owed = {name for (name,) in db.execute(pending, (result_id,))}
         for destination in destinations if "key_images" in studies.decode(row[0]).files else ():
             if destination.needs_files and destination.name not in owed:
                 studies.enqueue(db, result_id, destination)

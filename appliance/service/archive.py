@@ -1,5 +1,6 @@
 """Moves the files of finished series out of the inbox, once they are safely in the state folder."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 from appliance.intake.inbox import Arrival
 from appliance.intake.listing import Version
 from appliance.results.files import make_private_folder, open_private, sync_folder
+from appliance.service.state import RECEIVED_NAME
 
 
 class Archive:
@@ -52,10 +54,14 @@ class Archive:
                 self._copy(path, version, self._scans / key)
             if Version.of(path.lstat()) == version:
                 path.unlink()
-        except (FileNotFoundError, PermissionError):
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
             return
+        # A folder at the top of the inbox may be where a scanner has been told to write.
+        kept = 1 if root == self._scans.with_name(RECEIVED_NAME) else 2
         with suppress(OSError):
-            for folder in path.relative_to(root).parents[:-1]:
+            for folder in path.relative_to(root).parents[:-kept]:
                 (root / folder).rmdir()
 
     def _copy(self, path: Path, version: Version, folder: Path) -> None:

@@ -25,7 +25,7 @@ from appliance.service.database import open_database
 from appliance.service.housekeeping import Housekeeping
 from appliance.service.ledger import Ledger
 from appliance.service.metrics import serving_metrics
-from appliance.service.outbox import delivering
+from appliance.service.outbox import delivering, hold_stranded
 from appliance.service.scheduler import Scheduler
 from appliance.service.state import DRAFTS_NAME, RECEIVED_NAME, REQUESTS_NAME, claim_state
 from appliance.service.worker import OpenStation, Worker, open_worker
@@ -61,6 +61,7 @@ class Daemon:
             stack.enter_context(claim_state(config.state))
             self._heartbeat.beat(None, inbox_reachable=True, fault=None, progressing=True)
             db = stack.enter_context(open_database(config.state))
+            hold_stranded(db, config.destinations)
             worker = stack.enter_context(open_worker(self._open_station, config.timing.analysis_s))
             worker.ready.add_done_callback(self._wake)
             for folder in (config.inbox, config.state / REQUESTS_NAME):

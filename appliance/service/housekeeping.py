@@ -52,6 +52,8 @@ class Housekeeping:
         config = self._config
         present = scheduler.seen.keys() if inbox_reachable else None
         yield from prune(self._db, config.state, config.retention, present, datetime.now(UTC))
+        if config.retention.disk_is_low(config.state):
+            return
         owed = scheduler.owed
         for _ in self._archive.sweep(scheduler.seen, owed, time.monotonic()):
             yield

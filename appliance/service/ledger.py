@@ -9,6 +9,7 @@ import msgspec
 
 from appliance.imaging.identity import why_held
 from appliance.imaging.series import Series
+from appliance.intake.inbox import WHOLE
 from appliance.results.delivery.destination import Destination
 from appliance.results.result import Result, Verdict, result_for
 from appliance.service import studies
@@ -50,19 +51,18 @@ class Ledger:
         """Whether none of these files is new. Fewer files are no news: someone is clearing the inbox."""
         query = "SELECT stamps FROM inputs JOIN series ON id = series_id WHERE key = ?"
         row = self._db.execute(query, (key,)).fetchone()
-        return row is not None and stamps <= msgspec.msgpack.decode(row[0], type=set[bytes])
+        judged = msgspec.msgpack.decode(row[0], type=set[bytes]) if row else set()
+        return stamps <= judged or stamps - {WHOLE} < judged - {WHOLE}
 
     def revision(self, series_id: int) -> int:
         """How many results the series has had."""
         query = "SELECT coalesce(max(revision), 0) FROM results WHERE series_id = ?"
         return int(self._db.execute(query, (series_id,)).fetchone()[0])
 
-    def suspected_slices(self, series_id: int) -> int:
-        """How many slices the current result rests on if it is `suspected`, and otherwise 0."""
+    def current(self, series_id: int) -> Result | None:
         query = "SELECT json FROM results WHERE series_id = ? ORDER BY revision DESC LIMIT 1"
         row = self._db.execute(query, (series_id,)).fetchone()
-        result = studies.decode(row[0]) if row else None
-        return result.slices if result and result.verdict is Verdict.SUSPECTED else 0
+        return studies.decode(row[0]) if row else None
 
     def receive(self, series: Series) -> int:
         """Note that files of the series have just arrived, and return its id."""
@@ -90,7 +90,10 @@ class Ledger:
             return int(db.execute("SELECT id FROM series WHERE key = :key", values).fetchone()[0])
 
     def key_of(self, series_id: int) -> str | None:
-        row = self._db.execute("SELECT key FROM series WHERE id = ?", (series_id,)).fetchone()
+        """None for a series that is gone, or has come again under another patient."""
+        row = self._db.execute(
+            "SELECT key FROM series WHERE id = ? AND replaced_by ISNULL", (series_id,)
+        ).fetchone()
         return str(row[0]) if row else None
 
     def reopen(self, series_id: int) -> None:
@@ -130,7 +133,8 @@ class Ledger:
         """Give up until a file arrives that is not among `stamps`. Silence must not pass for a result."""
         with self._db as db:
             self._conclude(series_id, stamps, State.FAILED, failure=reason)
-            if not self.suspected_slices(series_id):
+            current = self.current(series_id)
+            if not (current and current.verdict is Verdict.SUSPECTED):
                 row = db.execute("SELECT * FROM series WHERE id = ?", (series_id,)).fetchone()
                 series = SimpleNamespace(**dict(row) | {"phantom": bool(row["phantom"])})
                 result = result_for(
@@ -146,6 +150,11 @@ class Ledger:
             if "key_images" not in result.files:
                 hold = "UPDATE deliveries SET state = 'held', note = ? WHERE result_id = ? AND needs_files"
                 db.execute(hold, ("its images could not be made; retry the series", result_id))
+
+    def forget_files(self, series_id: int) -> None:
+        """So that the series is analysed again if they come back."""
+        with self._db as db:
+            db.execute("DELETE FROM inputs WHERE series_id = ?", (series_id,))
 
     def forget(self, series_id: int) -> None:
         with self._db as db:

@@ -25,13 +25,9 @@ def start_logging() -> None:
     ours = logging.getLogger("appliance")
     ours.addHandler(handler)
     ours.setLevel(logging.INFO)
-    silence_libraries()
-    threading.excepthook = _log_thread_error
-
-
-def silence_libraries() -> None:
     logging.getLogger().addHandler(logging.NullHandler())
     logging.captureWarnings(True)
+    threading.excepthook = _log_thread_error
 
 
 def locate(error: BaseException) -> str:

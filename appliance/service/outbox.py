@@ -61,6 +61,17 @@ class Courier:
         return Parcel(decode(text), *rest)
 
 
+def hold_stranded(db: sqlite3.Connection, destinations: Sequence[Destination]) -> None:
+    """What is owed to a destination that the config no longer names."""
+    names = [destination.name for destination in destinations]
+    update = f"""
+        UPDATE deliveries SET state = 'held', note = 'the config no longer names it'
+        WHERE state = 'pending' AND destination NOT IN ({", ".join("?" * len(names))})"""
+    with db:
+        if count := db.execute(update, names).rowcount:
+            log.warning("%d deliveries are held, as the config no longer names their destination.", count)
+
+
 @contextmanager
 def delivering(state: Path, destinations: Sequence[Destination]) -> Iterator[Callable[[], None]]:
     """Gives a function that tells the couriers to look now."""

@@ -4,6 +4,7 @@ import errno
 import logging
 import math
 import os
+from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from pathlib import Path
@@ -16,7 +17,7 @@ from appliance.results.files import save_result
 from appliance.results.result import Files, Verdict
 from appliance.results.wording import NO_FILES
 from appliance.service.ledger import Ledger, Unreported
-from appliance.service.worker import JobError
+from appliance.service.worker import MAX_ATTEMPTS, JobError, WorkerLostError
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ class Reporter:
         self._ledger, self._results, self._submit, self._patience_s = ledger, results, submit, patience_s
         self._job: tuple[Unreported, Future[Files]] | None = None
         self._missed_since: dict[int, float] = {}
+        self._lost_workers: Counter[int] = Counter()
 
     @property
     def busy(self) -> bool:
@@ -53,6 +55,7 @@ class Reporter:
                 self._job = owed, self._submit(*job)
             elif now >= self._missed_since.setdefault(owed.id, now) + self._patience_s:
                 log.error("Series %d has no images or reports: its files are gone.", owed.series_id)
+                self._ledger.forget_files(owed.series_id)
                 self._finish(owed, None)
             else:
                 waiting.add(owed.key)
@@ -62,13 +65,19 @@ class Reporter:
         error = outcome.exception()
         if isinstance(error, JobError) and error.errno in _DISK_FAULTS:
             raise OSError(error.errno, os.strerror(error.errno))
+        self._lost_workers[owed.id] += 1
+        if isinstance(error, WorkerLostError) and self._lost_workers[owed.id] < MAX_ATTEMPTS:
+            return
+        del self._lost_workers[owed.id]
         if error:
             cause = error.place if isinstance(error, JobError) else type(error).__name__
             log.error("Series %d has no images or reports: %s.", owed.series_id, cause)
         self._finish(owed, None if error else outcome.result())
 
     def _finish(self, owed: Unreported, files: Files | None) -> None:
-        warnings = (*owed.result.warnings, *[NO_FILES] * (files is None))
+        warnings = owed.result.warnings
+        if files is None or (owed.result.findings and owed.evidence and "seg" not in files):
+            warnings += (NO_FILES,)
         result = replace(owed.result, files=files or {}, warnings=warnings)
         self._ledger.report(owed.id, save_result(result, self._results / owed.key))
         self._missed_since.pop(owed.id, None)

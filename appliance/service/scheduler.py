@@ -20,12 +20,11 @@ from appliance.service.logs import locate
 from appliance.service.reporter import Reporter, Submit
 from appliance.service.state import RESULTS_NAME, SCANS_NAME
 from appliance.service.status import State
-from appliance.service.worker import JobError, WorkerLostError
+from appliance.service.studies import RANKS
+from appliance.service.worker import MAX_ATTEMPTS, JobError, WorkerLostError
 
 log = logging.getLogger(__name__)
 
-#: How often a series may crash or hang the worker.
-MAX_ATTEMPTS = 3
 #: How often in a row the whole daemon may end during one analysis. Mostly the series is not to blame.
 MAX_INTERRUPTIONS = 10
 VANISHED = "The files left the inbox before they were analysed; send the series again."
@@ -93,7 +92,7 @@ class Scheduler:
         """Without its files, a series keeps the result that it has."""
         key = self._ledger.key_of(series_id)
         if key is None or not (key in self.seen or (self._scans / key).is_dir()):
-            log.warning("Series %d cannot be retried: its files are gone.", series_id)
+            log.warning("Series %d cannot be retried: its files are gone or were replaced.", series_id)
         elif key not in self._cases:
             self._ledger.reopen(series_id)
             self._cases[key] = Case(key, series_id, self._clock(), self.seen.get(key))
@@ -203,10 +202,9 @@ class Scheduler:
         if case.held is None:
             return False
         result, _ = case.held
-        # Stragglers that come after the inbox was cleared say nothing about the slices that showed the clot.
-        if result.verdict is not Verdict.SUSPECTED and result.slices < self._ledger.suspected_slices(case.id):
+        if (current := self._ledger.current(case.id)) and _stands(current, result):
             self._ledger.uphold(case.id, case.arrival.stamps)
-            log.info("Series %d stays suspected; only %d slices came again.", case.id, result.slices)
+            log.info("Series %d stays %s; what came again shows no more.", case.id, current.verdict)
         else:
             self._publish(case, case.held, case.arrival, State.DONE)
         del self._cases[case.key]
@@ -247,6 +245,14 @@ class Scheduler:
         self._ledger.fail(case.id, reason, stamps, model=self._about().model, backend=self._about().backend)
         del self._cases[case.key]
         log.error("Series %d failed; `clotwatch status` gives the reason.", case.id)
+
+
+def _stands(current: Result, later: Result) -> bool:
+    """Stragglers say nothing of the slices that were judged, and a spoilt copy nothing against a clot."""
+    if RANKS.index(later.verdict) >= RANKS.index(current.verdict):
+        return False
+    unfounded = current.verdict is Verdict.SUSPECTED and later.verdict is not Verdict.NOT_DETECTED
+    return later.slices < current.slices or (unfounded and later.slices == current.slices)
 
 
 def _in_turn(cases: list[Case]) -> list[tuple[Case, Arrival]]:

@@ -1,11 +1,10 @@
 """The jobs that the worker process does."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager
 from pathlib import Path
 
-from appliance.errors import ClotwatchError
 from appliance.imaging.preload import Preloader
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import Series
@@ -14,6 +13,9 @@ from appliance.pipeline import Analyser, open_analyser
 from appliance.results.outputs import write_outputs
 from appliance.results.reading import Evidence, Reading
 from appliance.results.result import Files, Result
+from appliance.service.logs import locate
+
+log = logging.getLogger(__name__)
 
 
 class Station:
@@ -34,16 +36,18 @@ class Station:
     def report(self, series: Series, result: Result, evidence: bytes | None, folder: Path) -> Files:
         """The series is read again unless its analysis was the latest."""
         latest, self._latest = self._latest, None
-        if latest and latest.result.id == result.id:
-            reading = replace(latest, result=result)
-        else:
-            del latest
-            reading = Reading(result)
-            # If its files have been spoilt since, the summary page still says what was found.
-            with suppress(ClotwatchError):
-                if evidence:
-                    reading = Reading(result, read_volume(series), Evidence.decode(evidence))
-        return write_outputs(series, reading, folder, nifti=self._nifti)
+        volume = latest.volume if latest and latest.result.id == result.id else None
+        del latest
+        # Whatever spoils the pictures, the summary page must still say what was found.
+        try:
+            if evidence:
+                reading = Reading(result, volume or read_volume(series), Evidence.decode(evidence))
+                return write_outputs(series, reading, folder, nifti=self._nifti)
+        except OSError:
+            raise
+        except Exception as error:
+            log.error("A result gets its summary page alone: %s.", locate(error))
+        return write_outputs(series, Reading(result), folder)
 
 
 @contextmanager

@@ -35,15 +35,22 @@ def record(
     others = db.execute(_OF_OTHER_SERIES, (series["study"], series_id)).fetchall()
     rival = max(others, key=lambda row: RANKS.index(row["verdict"]), default=None)
     lead = RANKS.index(result.verdict) - (RANKS.index(rival["verdict"]) if rival else -1)
-    if standing and standing["series_id"] != series_id and lead <= 0:
+    misfiled = _under_another_patient(db, series)
+    if standing and standing["series_id"] != series_id and lead <= 0 and not misfiled:
         _insert(db, series_id, result, evidence)
-    elif rival and lead < 0:
-        # The series that stood for the study has fallen behind another, whose result is issued afresh.
+        return
+    if rival and lead < 0:
+        # Another series now stands for the study, and its result is issued afresh.
         _insert(db, series_id, result, evidence)
-        again = replace(decode(rival["json"]), id=uuid4().hex, files={})
-        _promote(db, rival["series_id"], again, rival["evidence"], standing, destinations)
-    else:
-        _promote(db, series_id, result, evidence, standing, destinations)
+        series_id, evidence = rival["series_id"], rival["evidence"]
+        result = replace(decode(rival["json"]), id=uuid4().hex, files={})
+    before = decode(standing["json"]) if standing and standing["verdict"] != Verdict.SKIPPED else None
+    if before and not misfiled and _says_the_same(before, result):
+        # What went out stays the study's result, and is what a later correction names.
+        _insert(db, series_id, result, evidence)
+        return
+    result = replace(result, replaces=misfiled or (before and _replaced(before)))
+    _announce(db, series["study"], _insert(db, series_id, result, evidence), result, destinations)
 
 
 def enqueue(db: sqlite3.Connection, result_id: int, destination: Destination) -> None:
@@ -58,56 +65,51 @@ def decode(text: str) -> Result:
     return msgspec.json.decode(text, type=Result)
 
 
-def _promote(
-    db: sqlite3.Connection,
-    series_id: int,
-    result: Result,
-    evidence: bytes | None,
-    standing: sqlite3.Row | None,
-    destinations: Sequence[Destination],
+def _announce(
+    db: sqlite3.Connection, study: str, result_id: int, result: Result, destinations: Sequence[Destination]
 ) -> None:
-    series = db.execute("SELECT * FROM series WHERE id = ?", (series_id,)).fetchone()
-    before = decode(standing["json"]) if standing else None
-    # A result whose images could not be made has not really gone out.
-    if before and _says_the_same(before, result) and NO_FILES not in before.warnings:
-        # What went out stays the study's result, and is what a later correction names.
-        _insert(db, series_id, result, evidence)
-        return
-    if before and before.verdict is not Verdict.SKIPPED:
-        result = replace(result, replaces=_replaced(before))
-    else:
-        result = replace(result, replaces=_under_another_patient(db, series))
-    result_id = _insert(db, series_id, result, evidence)
     upsert = """
         INSERT INTO studies (key, result_id, verdict) VALUES (?1, ?2, ?3)
         ON CONFLICT (key) DO UPDATE SET result_id = ?2, verdict = ?3,
             acknowledged_by = iif(verdict = ?3, acknowledged_by, NULL),
             acknowledged_at = iif(verdict = ?3, acknowledged_at, NULL)"""
-    db.execute(upsert, (series["study"], result_id, result.verdict))
+    db.execute(upsert, (study, result_id, result.verdict))
     if result.verdict is not Verdict.SKIPPED or result.replaces:
         for destination in destinations:
             if destination.wants(result):
                 enqueue(db, result_id, destination)
 
 
-def _says_the_same(first: Result, second: Result) -> bool:
-    fields = ("verdict", "reason", "limitations", "findings")
-    return all(getattr(first, field) == getattr(second, field) for field in fields)
+def _says_the_same(earlier: Result, later: Result) -> bool:
+    """A result whose images could not be made has not said it all."""
+    fields = ("verdict", "reason", "limitations", "findings", "accession")
+    return NO_FILES not in earlier.warnings and all(getattr(earlier, f) == getattr(later, f) for f in fields)
 
 
 def _under_another_patient(db: sqlite3.Connection, series: sqlite3.Row) -> Replaced | None:
-    """What went out for this very series before its patient's name or ID was corrected."""
+    """What went out for these images before the patient was corrected, if it rested on this series.
+
+    A scout that is sent again ahead of the angiogram must not seem to withdraw the angiogram's verdict.
+    """
     if not is_unique(series["series_uid"]):
         return None
     mark = """
         UPDATE series SET replaced_by = :id
-        WHERE series_uid = :series_uid AND id < :id AND study != :study
+        WHERE series_uid = :series_uid AND study != :study AND replaced_by ISNULL
+            AND (id < :id OR id = :replaced_by)
             AND (study_uid = :study_uid AND held ISNULL
                 OR (patient_name, patient_id) != (:patient_name, :patient_id))
-        RETURNING study"""
-    for (study,) in reversed(db.execute(mark, dict(series)).fetchall()):
+        RETURNING id, study"""
+    marked = db.execute(mark, dict(series)).fetchall()
+    if marked:
+        db.execute("UPDATE series SET replaced_by = NULL WHERE id = ?", (series["id"],))
+    for earlier_id, study in marked:
         standing = db.execute(_STANDING, (study,)).fetchone()
-        if standing and standing["verdict"] != Verdict.SKIPPED:
+        if standing is None or standing["verdict"] == Verdict.SKIPPED:
+            continue
+        if standing["series_id"] == earlier_id:
+            hold = "UPDATE deliveries SET state = 'held', note = ? WHERE study = ? AND state = 'pending'"
+            db.execute(hold, ("the patient was corrected before it was sent", study))
             return replace(_replaced(decode(standing["json"])), other_patient=True)
     return None
 

@@ -15,13 +15,15 @@ from typing import Any
 from appliance.errors import ClotwatchError
 from appliance.results.about import About
 from appliance.results.wording import describe_failure
-from appliance.service.logs import locate, silence_libraries
+from appliance.service.logs import locate, start_logging
 from engines.errors import EngineError
 
 #: Building TensorRT engines on a small board takes minutes.
 START_S = 1800
 #: For a killed process to go, which it does not while it waits on a dead share or driver.
 GRACE_S = 30
+#: How often one job may crash or hang the worker.
+MAX_ATTEMPTS = 3
 
 #: Must pickle. What it opens has `about`, and the methods that are called by name.
 OpenStation = Callable[[], AbstractContextManager[Any]]
@@ -125,7 +127,7 @@ def _work(open_station: OpenStation, pipe: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     Thread(target=_end_with_daemon, daemon=True).start()
-    silence_libraries()
+    start_logging()
     try:
         with open_station() as station:
             pipe.send(station.about)

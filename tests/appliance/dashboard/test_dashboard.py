@@ -154,6 +154,13 @@ def test_snapshot(busy, snap_compare, monkeypatch, size, keys):
     assert snap_compare(Dashboard(busy.root), terminal_size=size, run_before=settle)
 
 
+def test_crash_prints_no_patient(busy, monkeypatch, capfd):
+    monkeypatch.setattr("appliance.dashboard.detections._remarks", lambda study: 1 / 0)
+    Dashboard(busy.root).run(headless=True)
+    said = "".join(capfd.readouterr())
+    assert ("ZeroDivisionError" in said, "DOE" in said) == (True, False)
+
+
 def test_in_a_real_terminal(busy, tmp_path):
     def tmux(*words):
         return subprocess.run(

@@ -31,7 +31,7 @@ class Bench:
         self.root, self.inbox, self.db = root, root / "inbox", db
         self.inbox.mkdir()
         self.now = 0.0
-        self.analysed, self.preloaded = [], []
+        self.analysed, self.preloaded, self.report_faults = [], [], []
         self.finished = False
         self.restart()
 
@@ -56,6 +56,8 @@ class Bench:
         elif job == "preload":
             self.preloaded += subject
             outcome.set_result(None)
+        elif self.report_faults:
+            outcome.set_exception(self.report_faults.pop())
         else:
             outcome.set_result({"key_images": []})
         return outcome

@@ -92,6 +92,34 @@ def test_late_slices_and_retries_are_joined_by_the_archived_ones(bench):
     )
 
 
+def test_later_pass_over_the_same_slices_hides_no_archived_one(bench):
+    bench.judge("CLOT")
+    archive(bench)
+    bench.send(bench.outbox("CLOT", AcquisitionNumber=2))
+    bench.wait(2, working=False)
+    assert len(bench.in_hand[0].headers) == 2 * SLICES
+
+
+def test_series_with_a_broken_archived_file_is_run_once_more_and_no_more(bench):
+    *files, last = bench.outbox()
+    last = last.rename(bench.root / last.name)
+    files[0].with_name("empty.dcm").touch()
+    shutil.make_archive(bench.inbox / "study", "zip", bench.root / "outbox")
+    bench.wait(22)
+    archive(bench)
+    bench.send([last])
+    bench.wait(70)
+    assert [(entry.state, entry.revision) for entry in bench.entries] == [("done", 2)]
+
+
+@pytest.mark.parametrize("accession", ["CLOT", "BREAKS"])
+def test_low_disk_spares_what_needs_someone(bench, accession):
+    bench.judge(accession)
+    archive(bench)
+    deliver(bench)
+    assert prune_after(bench, 8, min_free_gb=1e9) == (SLICES, 1, 1)
+
+
 def test_zip_of_two_series_goes_only_when_both_are_finished(bench):
     bench.outbox("A", 1), bench.outbox("SCOUT", 2)
     shutil.make_archive(bench.inbox / "study", "zip", bench.root / "outbox")
@@ -109,12 +137,13 @@ def test_zip_of_two_series_goes_only_when_both_are_finished(bench):
         (29, {}, (SLICES, 1, 1)),
         (31, {}, (0, 1, 1)),
         (366, {}, (0, 0, 0)),
-        (1, {"min_free_gb": 1e9}, (0, 1, 1)),
+        (0.5, {"min_free_gb": 1e9}, (SLICES, 1, 1)),
+        (1.5, {"min_free_gb": 1e9}, (0, 1, 1)),
         (8, {"min_free_gb": 1e9}, (0, 0, 0)),
     ],
 )
 def test_age_and_a_low_disk_prune_only_what_was_delivered(bench, days, rules, left):
-    bench.judge("CLOT")
+    bench.judge()
     archive(bench)
     assert prune_after(bench, days, **rules) == (SLICES, 1, 1)
     deliver(bench)

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from pydicom.uid import RLELossless
 
 from appliance.service.requests import Action, ask
+from appliance.service.worker import WorkerLostError
 from tests.appliance.imaging.scans import ANONYMISED, edit
 from tests.appliance.service.bench import open_bench
 from tests.appliance.service.kit import SLICES
@@ -36,7 +37,8 @@ def test_study_alerts_once_and_a_poorer_series_never_downgrades_it(bench):
 
 def test_withdrawn_verdict_gives_way_to_the_next_best_series_as_a_correction(bench):
     bench.judge("CLEAR", 1, **STUDY)
-    bench.judge("CLOT", 2, **STUDY)
+    bench.send(bench.outbox("CLOT", 2, **STUDY)[:5])
+    bench.wait(2)
     bench.judge("POOR", 2, **STUDY)
     alert, withdrawal = bench.owed_to("pager")
     assert (withdrawal.verdict, withdrawal.replaces.id) == ("not_detected", alert.id)
@@ -53,7 +55,10 @@ def test_what_was_last_sent_is_the_best_verdict_and_names_what_it_replaces(event
                 bench.wait(0.25)
                 bench.now += 20
         sent = bench.owed_to("pacs")
-    assert sent[-1].verdict == RANKED[max(dict(events).values(), key=list(RANKED).index)]
+    standing = {}
+    for seed, accession in events:
+        standing[seed] = "CLOT" if (standing.get(seed), accession) == ("CLOT", "POOR") else accession
+    assert sent[-1].verdict == RANKED[max(standing.values(), key=list(RANKED).index)]
     assert [result.replaces and result.replaces.id for result in sent] == [None, *(r.id for r in sent[:-1])]
     assert all(result.verdict != result.replaces.verdict for result in sent[1:])
 
@@ -64,6 +69,40 @@ def test_corrected_patient_gets_the_result_again_and_both_are_flagged(bench):
     first, second = bench.owed_to("pager")
     assert (second.replaces.id, second.replaces.other_patient) == (first.id, True)
     assert [entry.replaced_by for entry in bench.entries] == [2, None]
+
+
+def test_correction_holds_what_was_not_yet_sent_withdraws_nothing_early_and_can_be_undone(bench):
+    for seed, accession in enumerate(["CLOT", "CLEAR"]):
+        bench.judge(accession, seed, **STUDY)
+    for seed, accession in ((1, "CLEAR"), (0, "CLOT")):
+        bench.judge(accession, seed, **STUDY | {"PatientID": "8"})
+    assert verdicts(bench.owed_to("pager")) == ["suspected"] * 2
+    assert (
+        bench.db.execute("SELECT DISTINCT state FROM deliveries WHERE result_id = 1").fetchall()[0][0]
+        == "held"
+    )
+    bench.judge("CLOT", 0, **STUDY)
+    assert [result.replaces and result.replaces.other_patient for result in bench.owed_to("pager")] == [
+        None,
+        True,
+        True,
+    ]
+    assert [entry.replaced_by for entry in bench.entries] == [None, 3, None, 1]
+
+
+def test_straggler_does_not_downgrade_not_detected(bench):
+    for file in bench.judge():
+        file.unlink()
+    bench.wait(1)
+    bench.send(bench.outbox("POOR")[:1])
+    bench.wait(25)
+    assert verdicts(bench.owed_to("pacs")) == ["not_detected"]
+
+
+def test_report_outlives_a_lost_worker(bench):
+    bench.report_faults = [WorkerLostError("died")] * 2
+    bench.judge("CLOT")
+    assert (bench.report_faults, "key_images" in bench.entries[0].result.files) == ([], True)
 
 
 def test_anonymised_patients_are_separate_studies_and_are_held_back_from_the_pacs(bench):
