@@ -11,16 +11,10 @@ from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
 from appliance.imaging.grid import Grid
 from appliance.imaging.series import find_series
-from appliance.pipeline import Analyser, open_analyser
+from appliance.pipeline import Analyser
 from engines.backend import Backend
 from engines.openvino_runner import OpenVinoRunner
 from tests.appliance.detection.cuts import cropped, padded_circle, slices
-
-
-@pytest.fixture(scope="module")
-def analyser():
-    with open_analyser(backend="cpu") as opened:
-        yield opened
 
 
 @pytest.fixture(scope="module")
@@ -52,11 +46,11 @@ def test_clear_chest_is_not_detected(analyser, clear_phantom):
     assert clear.quality.artery_hu == pytest.approx(380, rel=0.05)
 
 
-def test_a_breath_in_mid_scan_is_a_limitation(analyser, clear_phantom):
+def test_a_breath_in_mid_scan_is_a_limitation(gate, clear_phantom):
     volume = clear_phantom.volume
     still, moved = np.array_split(volume.hu, 2)
     hu = np.concatenate([still, np.roll(moved, -round(6 / volume.grid.spacing_mm[1]), axis=1)])
-    (limitation,) = analyser.examine(replace(volume, hu=hu)).limitations
+    (limitation,) = gate.examine(replace(volume, hu=hu)).limitations
     assert limitation.startswith("breathing motion")
 
 
@@ -66,7 +60,11 @@ def test_findings_stay_put_however_the_voxels_are_stored(analyser, clotted_phant
     turn = np.array([[1, 0, 0, 0], [0, 0, -1, rows - 1], [0, -1, 0, columns - 1], [0, 0, 0, 1]])
     hu = np.ascontiguousarray(volume.hu[:, ::-1, ::-1].transpose(0, 2, 1))
     turned = analyser.examine(replace(volume, hu=hu, grid=Grid(hu.shape, volume.grid.affine @ turn)))
-    assert np.allclose(*(sorted(f.point_mm for f in one.findings) for one in (turned, seen)), atol=2)
+    outlined, again = (one.clot_mask(volume.grid) for one in (seen, turned))
+    assert [outlined[volume.grid.nearest_voxels(f.point_mm)] for f in turned.findings] == [True] * len(
+        seen.findings
+    )
+    assert (outlined & again).sum() > 0.85 * (outlined | again).sum()
 
 
 @pytest.mark.parametrize("step", ["upload", "detector"])
@@ -74,7 +72,7 @@ def test_a_scan_that_the_gpu_fails_on_is_finished_on_the_cpu(analyser, clotted_p
     gpu = Mock(upload=lambda hu: hu)
     backend = Backend("tensorrt", OpenVinoRunner, gpu)
     on_gpu = Analyser(analyser.model, backend)
-    write_series(clotted_phantom.volume, tmp_path, seed=3)
+    write_series(slices(clotted_phantom.volume, 60, 120), tmp_path, seed=3)
     (series,) = find_series([tmp_path])
     with pytest.MonkeyPatch.context() as patch:
         broken = (gpu, "upload") if step == "upload" else (backend.load(analyser.model, "detector"), "run")
@@ -93,30 +91,30 @@ def test_unenhanced_chest_is_never_suspected(analyser):
 
 
 @pytest.mark.parametrize(("start", "stop"), [(0, 0.5), (0.5, 1), (0.4, 0.7), (0.9, 1), (0.5, 0.52)])
-def test_part_of_a_chest_is_never_not_detected(analyser, clear_phantom, start, stop):
+def test_part_of_a_chest_is_never_not_detected(gate, clear_phantom, start, stop):
     count = len(clear_phantom.volume.hu)
-    part = analyser.examine(slices(clear_phantom.volume, int(start * count), int(stop * count)))
+    part = gate.examine(slices(clear_phantom.volume, int(start * count), int(stop * count)))
     assert (part.verdict, part.quality.incomplete) == ("not_assessable", True)
 
 
-def test_a_field_of_view_around_the_heart_is_never_not_detected(analyser, clear_phantom):
-    cardiac = analyser.examine(padded_circle(clear_phantom.volume, 90))
+def test_a_field_of_view_around_the_heart_is_never_not_detected(gate, clear_phantom):
+    cardiac = gate.examine(padded_circle(clear_phantom.volume, 90))
     assert cardiac.verdict == "not_assessable"
     assert "lung sides cut off" in cardiac.reason
 
 
 @pytest.mark.parametrize(("start", "stop"), [(0, 0.5), (0, 0.6), (0, 0.7), (0.35, 1), (0.45, 1)])
-def test_one_side_of_a_chest_is_never_not_detected(analyser, clear_phantom, start, stop):
+def test_one_side_of_a_chest_is_never_not_detected(gate, clear_phantom, start, stop):
     columns = clear_phantom.volume.hu.shape[2]
     side = cropped(clear_phantom.volume, 2, int(start * columns), int(stop * columns))
-    assert analyser.examine(side).verdict == "not_assessable"
+    assert gate.examine(side).verdict == "not_assessable"
 
 
-@pytest.mark.parametrize(
-    ("phantom", "verdict"), [("clear_phantom", "not_assessable"), ("clotted_phantom", "suspected")]
-)
-def test_a_missing_slice_bars_not_detected_but_not_suspected(analyser, request, tmp_path, phantom, verdict):
-    write_series(request.getfixturevalue(phantom).volume, tmp_path, seed=3)[40].unlink()
-    result = analyser.analyse(*find_series([tmp_path]))
+@pytest.mark.parametrize(("reader", "verdict"), [("gate", "not_assessable"), ("analyser", "suspected")])
+def test_a_missing_slice_bars_not_detected_but_not_suspected(
+    clotted_phantom, request, tmp_path, reader, verdict
+):
+    write_series(clotted_phantom.volume, tmp_path, seed=3)[40].unlink()
+    result = request.getfixturevalue(reader).analyse(*find_series([tmp_path]))
     assert (result.verdict, result.quality.incomplete) == (verdict, True)
     assert ["missing" in cause for cause in (result.reason, *result.limitations) if cause] == [True]

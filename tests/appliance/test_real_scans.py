@@ -5,16 +5,9 @@ import pytest
 
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
-from appliance.pipeline import open_analyser
 from export.datasets import find_cases
 from export.evaluation.scoring import score_scan
 from tests.appliance.detection.cuts import slices
-
-
-@pytest.fixture(scope="module")
-def analyser():
-    with open_analyser(backend="cpu") as opened:
-        yield opened
 
 
 @pytest.mark.parametrize("name", ["fumpe-001", "fumpe-029"])
@@ -40,8 +33,8 @@ def test_labelled_emboli_are_found(analyser, real_data, name):
         ("abdomen", "skipped", None),
     ],
 )
-def test_scans_without_emboli(analyser, real_data, name, verdict, trunk_hu):
-    result = analyser.analyse(*find_series([real_data / "scans" / name]))
+def test_quality_gate(gate, real_data, name, verdict, trunk_hu):
+    result = gate.analyse(*find_series([real_data / "scans" / name]))
     assert result.verdict == verdict
     assert not any("motion" in limitation for limitation in result.limitations)
     if trunk_hu:
@@ -49,17 +42,20 @@ def test_scans_without_emboli(analyser, real_data, name, verdict, trunk_hu):
 
 
 @pytest.mark.parametrize(("name", "trunk_hu"), [("lidc-e", 157), ("spie-a", 193)])
-def test_weak_contrast_is_named_and_never_not_detected(analyser, real_data, name, trunk_hu):
-    result = analyser.analyse(*find_series([real_data / "scans" / name]))
-    assert result.verdict in ("suspected", "not_assessable")
-    assert "weak contrast" in (result.reason or result.limitations[0])
+def test_weak_contrast_is_named_and_never_not_detected(gate, real_data, name, trunk_hu):
+    result = gate.analyse(*find_series([real_data / "scans" / name]))
+    assert result.verdict == "not_assessable"
+    assert "weak contrast" in result.reason
     assert result.quality.artery_hu == pytest.approx(trunk_hu, rel=0.15)
 
 
-def test_no_half_of_a_real_chest_is_not_detected(analyser, real_data):
+def test_no_half_of_a_real_chest_is_not_detected(gate, real_data):
     volume = read_volume(*find_series([real_data / "scans" / "fumpe-032"]))
     ends = np.linspace(0, len(volume.hu), 5).astype(int)
-    halves = [
-        analyser.examine(slices(volume, start, stop)) for start, stop in zip(ends, ends[2:], strict=False)
-    ]
+    halves = [gate.examine(slices(volume, start, stop)) for start, stop in zip(ends, ends[2:], strict=False)]
     assert [half.verdict for half in halves] == ["not_assessable"] * 3
+
+
+@pytest.mark.parametrize("name", ["fumpe-032", "qin-a"])
+def test_scans_without_emboli_have_no_finding(analyser, real_data, name):
+    assert analyser.analyse(*find_series([real_data / "scans" / name])).verdict == "not_detected"

@@ -34,7 +34,7 @@ def test_a_runtime_that_computes_wrongly_is_refused(model, alter):
 
 
 def test_the_host_s_kernels_match_their_definitions():
-    assert [comparison.passed for comparison in compare_kernels(lambda hu: hu)] == [True] * 4
+    assert [comparison.passed for comparison in compare_kernels(lambda hu: hu)] == [True] * 7
 
 
 def test_a_scan_that_arrives_shifted_fails_the_resampling_kernels():

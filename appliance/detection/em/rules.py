@@ -17,7 +17,7 @@ from appliance.detection.em.vessels import Mask
 
 MAX_MEAN_HU = 120
 #: Above this, the edge is that of bone or of a vena cava full of contrast.
-MAX_EDGE = 0.95
+MAX_EDGE = 1.05
 MIN_ROUNDNESS = 0.35
 MIN_COMPACTNESS = 0.3
 MIN_VOLUME_ML = 0.04

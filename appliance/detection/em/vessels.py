@@ -16,12 +16,13 @@ WIDEST_DEFECT = 7
 LUNG_HU = -300
 #: The first level holds the air outside the patient, and is left out.
 LEVELS_HU = np.arange(-1008.0, 1000, 16)
-#: The classes of each stage, of which the brightest goes on: lung and the rest; then chest wall, soft tissue
-#: and vascular structures; then what surrounds the vessels, and the vessels.
-STAGES = (2, 3, 2)
+#: Each splits what the last kept in two, and drops the darker: lung, then chest wall, then soft tissue.
+STAGES = 3
+#: Of the trunk's attenuation. Bone and undiluted contrast lie beyond, and would take a class for themselves.
+BRIGHTEST_SHARE = 1.25
 #: Where a slab holds little vessel, the last stage splits soft tissue or bone instead. So its threshold is
 #: held between these shares of the trunk's enhancement.
-THRESHOLD_SHARES = (0.4, 0.6)
+THRESHOLD_SHARES = (0.35, 0.65)
 
 
 def vessel_thresholds_hu(hu: NDArray[np.float32], searched: Mask, lumen_hu: float) -> NDArray[np.float64]:
@@ -29,10 +30,10 @@ def vessel_thresholds_hu(hu: NDArray[np.float32], searched: Mask, lumen_hu: floa
     slices = np.repeat(np.arange(len(hu)), np.count_nonzero(searched, axis=(1, 2)))
     histograms = histograms_by(slices, to_levels(hu[searched], LEVELS_HU), len(hu), len(LEVELS_HU))
     histograms = ndimage.convolve1d(histograms, np.ones(SLAB_SLICES), axis=0)
-    kept = np.broadcast_to(LEVELS_HU[0] < LEVELS_HU, histograms.shape)
-    for classes in STAGES:
-        brightest = fit_mixtures(histograms * kept, LEVELS_HU, classes).classify(LEVELS_HU) == classes - 1
-        kept = kept & brightest
+    kept = np.zeros(histograms.shape, bool)
+    kept[:, 1 : np.searchsorted(LEVELS_HU, BRIGHTEST_SHARE * lumen_hu)] = True
+    for _ in range(STAGES):
+        kept &= fit_mixtures(histograms * kept, LEVELS_HU, 2).classify(LEVELS_HU) == 1
     low, high = BLOOD_HU + np.multiply(THRESHOLD_SHARES, lumen_hu - BLOOD_HU)
     return np.asarray(LEVELS_HU[kept.argmax(axis=1)].clip(low, high))
 

@@ -1,5 +1,6 @@
 import json
 import sys
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -9,11 +10,13 @@ from appliance import doctor
 from appliance.cli.main import app
 from engines import backend
 from engines.model import load_model, save_manifest
+from engines.verification import Comparison
 from tests.appliance.cli.commands import INSTALLED, run
 
 
 def failed_checks(*arguments):
-    result = CliRunner().invoke(app, ["doctor", "--json", *arguments])
+    with patch.object(doctor, "compare_runners", return_value=Comparison("slow, and tested apart", 0, 1)):
+        result = CliRunner().invoke(app, ["doctor", "--json", *arguments])
     assert result.exit_code == 1, result.output
     checks = map(json.loads, result.stdout.splitlines())
     return {check["name"]: check["detail"] for check in checks if not check["passed"]}
@@ -22,7 +25,7 @@ def failed_checks(*arguments):
 def test_a_sound_machine_is_fit_for_service():
     printed = run(INSTALLED, "doctor", "--backend", "cpu", check=True).stdout
     checks, verdict = printed.split("\n\n")
-    assert [line[:2] for line in checks.splitlines()] == ["ok"] * 10
+    assert [line[:2] for line in checks.splitlines()] == ["ok"] * 13
     assert verdict.startswith("Fit for service.")
 
 
@@ -31,7 +34,9 @@ def test_a_model_that_reports_nothing_is_not(tmp_path):
     for spec in shipped.manifest.networks.values():
         (tmp_path / spec.file).symlink_to(shipped.folder / spec.file)
     networks = dict(shipped.manifest.networks)
-    networks["detector"] = msgspec.structs.replace(networks["detector"], windows_hu=((2000, 3000),) * 2)
+    networks["detector"] = msgspec.structs.replace(
+        networks["detector"], windows_hu=((2000, 3000),) * 2, spacing_mm=3
+    )
     save_manifest(msgspec.structs.replace(shipped.manifest, networks=networks), tmp_path)
     assert "phantom with clots" in failed_checks("--model", str(tmp_path), "--backend", "cpu")
 

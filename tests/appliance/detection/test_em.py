@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from appliance.detection.em import vessels
 from appliance.detection.em.mixtures import fit_mixtures, histograms_by, to_levels
 from appliance.detection.em.prescreening import prescreen
 from appliance.detection.em.rules import measure
@@ -23,17 +24,18 @@ def test_em_recovers_two_gaussians(seed, share):
     assert fitted.prior[0, 1] == pytest.approx(share, abs=0.02)
 
 
-def test_each_slab_has_its_own_threshold_between_tissue_and_vessel():
+def test_each_slab_finds_its_own_threshold_between_tissue_and_vessel(monkeypatch):
+    monkeypatch.setattr(vessels, "THRESHOLD_SHARES", (-9, 9))
     rng = np.random.default_rng(0)
-    hu = rng.choice([-850, -100, 50, 260, 420], Z.shape) + rng.normal(0, 25, Z.shape)
-    hu[10:][hu[10:] > 150] += 60
-    low, high = vessel_thresholds_hu(hu, np.ones(Z.shape, bool), lumen_hu=650)[[2, 17]]
-    assert 290 < low < high < 410
+    kinds = [-850, rng.uniform(-850, 0, Z.shape), 50, np.where(Z < 10, 220, 360)]
+    hu = np.choose(rng.choice(4, Z.shape, p=[0.55, 0.15, 0.22, 0.08]), kinds) + rng.normal(0, 40, Z.shape)
+    low, high = vessel_thresholds_hu(hu, np.ones(Z.shape, bool), lumen_hu=360)[[2, 17]]
+    assert 100 < low < high < 300
 
 
 def test_tracking_follows_corners_and_stops_at_gaps():
-    vessels = (Z == Y) & (Y == X) & (Z != 12)
-    assert np.flatnonzero(track_tree(vessels, Z == 0).any(axis=(1, 2))).tolist() == list(range(12))
+    lumen = (Z == Y) & (Y == X) & (Z != 12)
+    assert np.flatnonzero(track_tree(lumen, Z == 0).any(axis=(1, 2))).tolist() == list(range(12))
 
 
 @pytest.mark.parametrize("clot_radius", [0, 3, 9], ids=["open", "partly occluded", "fully occluded"])

@@ -63,3 +63,9 @@ def test_single_locator_slice_is_bolus_tracking(tmp_path):
     (file,) = edit(write(tmp_path)[:1], SeriesDescription="PreMonitoring")
     with pytest.raises(NotCandidateError, match="bolus tracking"):
         read(file)
+
+
+@pytest.mark.parametrize(("age", "noted"), [("007Y", True), ("030M", True), ("018Y", False), ("000Y", False)])
+def test_a_child_is_named(tmp_path, age, noted):
+    write(tmp_path, PatientAge=age)
+    assert any("child" in note for note in read(tmp_path).notes) == noted

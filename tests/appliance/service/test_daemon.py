@@ -81,10 +81,10 @@ def test_series_that_crash_or_hang_the_worker_fail_and_hold_up_no_other(folders)
 def test_kills_at_random_moments_lose_nothing_and_double_nothing(folders):
     (inbox, state), rng = folders, random.Random(0)
     settings = "[timing]\nquiet_s = 0.05\n[retention]\nmove_after_s = 0.1"
-    for first in range(0, 15, 3):
+    for first in range(0, 15, 5):
         with serving(TINY, inbox, state, settings) as daemon:
             until_ready(daemon)
-            for seed in range(first, first + 3):
+            for seed in range(first, first + 5):
                 write_tiny(inbox / str(seed), "CLEAR", seed)
             time.sleep(rng.uniform(0, 0.9))
             processes = family(daemon.pid)
