@@ -16,7 +16,7 @@ pytest.importorskip("tensorrt_rtx")
 def test_real_builder_accepts_every_shipped_model(model, tmp_path):
     shipped = [load_model(path.parent) for path in SHIPPED_MODELS.glob(f"*/{MANIFEST_NAME}")]
     for each in (model, *shipped):
-        engines = build_engines(each, "tensorrt-rtx", tmp_path)
+        engines = build_engines(each, "tensorrt-rtx", tmp_path / each.manifest.name)
         assert [engine.network for engine in engines] == list(each.networks)
         assert all(engine.path.stat().st_size > 1000 and not engine.cached for engine in engines)
 
