@@ -8,7 +8,6 @@ from appliance.cli.output import warn
 from appliance.cli.progress import progress_bar
 from appliance.cli.status import show_entries
 from appliance.demo.run import run_demo, streaming
-from engines.model import load_model
 
 
 def demo(*, as_json: bool, model: str, backend: str) -> ExitCode:
@@ -16,7 +15,6 @@ def demo(*, as_json: bool, model: str, backend: str) -> ExitCode:
     if not as_json and sys.stdin.isatty() and sys.stdout.isatty():
         from appliance.dashboard.app import Dashboard
 
-        load_model(model)  # A mistyped name is refused before the screen opens.
         with streaming(model, backend) as state:
             Dashboard(state).run()
         return ExitCode.OK

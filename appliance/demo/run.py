@@ -1,7 +1,7 @@
 """Phantom studies, sent as DICOM through a real hot folder and the real daemon. Nothing is left on disk."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,6 +16,7 @@ from appliance.demo.phantom import make_phantom
 from appliance.intake.timing import Timing
 from appliance.service.config import Config
 from appliance.service.daemon import Daemon, station_for
+from appliance.service.health import Liveness, read_health
 from appliance.service.status import Entry, State, read_entries
 
 
@@ -61,6 +62,10 @@ def streaming(model: str, backend: str) -> Iterator[Path]:
         serving = threads.submit(daemon.run)
         sending = threads.submit(_stream, config.inbox, stopping)
         try:
+            # The worker cannot be started once a dashboard has taken standard error.
+            while read_health(config.state).liveness is not Liveness.RUNNING:
+                if wait([serving], timeout=0.05).done:
+                    serving.result()
             yield config.state
         finally:
             stopping.set()

@@ -161,18 +161,31 @@ def test_crash_prints_no_patient(busy, monkeypatch, capfd):
     assert ("ZeroDivisionError" in said, "DOE" in said) == (True, False)
 
 
-def test_in_a_real_terminal(busy, tmp_path):
+@pytest.fixture
+def tmux(tmp_path):
     def tmux(*words):
         return subprocess.run(
             [program("tmux"), "-u", "-S", tmp_path / "tmux", *words], capture_output=True, text=True
         )
 
-    tmux("new-session", "-d", "-x", "80", "-y", "24", *INSTALLED, "dashboard", "--state", busy.root)
-    try:
-        eventually(lambda: time.sleep(0.2) or "NEW ! SUSPECTED" in tmux("capture-pane", "-p").stdout)
-        tmux("send-keys", "a")
-        eventually(lambda: busy.wait(0.25) or busy.entries[0].acknowledged_by)
-        tmux("send-keys", "q")
-        eventually(lambda: tmux("has-session").returncode)
-    finally:
-        tmux("kill-server")
+    yield tmux
+    tmux("kill-server")
+
+
+def until_suspected(tmux, *command):
+    tmux("new-session", "-d", "-x", "80", "-y", "24", *INSTALLED, *command)
+    eventually(lambda: time.sleep(0.2) or "NEW ! SUSPECTED" in tmux("capture-pane", "-p").stdout, 180)
+
+
+def test_in_a_real_terminal(busy, tmux):
+    until_suspected(tmux, "dashboard", "--state", busy.root)
+    tmux("send-keys", "a")
+    eventually(lambda: busy.wait(0.25) or busy.entries[0].acknowledged_by)
+    tmux("send-keys", "q")
+    eventually(lambda: tmux("has-session").returncode)
+
+
+def test_demo_in_a_real_terminal(tmux):
+    until_suspected(tmux, "demo")
+    tmux("send-keys", "q")
+    eventually(lambda: tmux("has-session").returncode)
