@@ -6,8 +6,6 @@ from appliance.service.config import Config
 from appliance.service.daemon import Daemon, station_for
 from appliance.service.logs import start_logging
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
 
 def serve(config: Config) -> None:
     start_logging()
@@ -15,10 +13,10 @@ def serve(config: Config) -> None:
 
     def stop(*_: object) -> None:
         daemon.stop()
-        # A second signal ends the process at once, which the ledger survives.
-        for number in STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
+        # A second Ctrl-C ends the process at once, which the ledger survives. A second SIGTERM must not:
+        # `timeout` and other wrappers send one to their child and another to its process group.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
-    for number in STOP_SIGNALS:
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
     daemon.run()

@@ -2,6 +2,7 @@
 
 import os
 import random
+import signal
 import socket
 import stat
 import subprocess
@@ -76,6 +77,18 @@ def test_series_that_crash_or_hang_the_worker_fail_and_hold_up_no_other(folders)
     assert "code -9, in 3 attempts" in crashed["reason"]
     assert "took over 3 s" in hung["reason"]
     assert found["finished_at"] < min(crashed["finished_at"], hung["finished_at"])
+
+
+@pytest.mark.parametrize(("number", "exit_code"), [(signal.SIGTERM, 0), (signal.SIGINT, -signal.SIGINT)])
+def test_only_a_repeated_ctrl_c_cuts_short_the_series_in_hand(folders, number, exit_code):
+    inbox, state = folders
+    write_tiny(inbox, "HANGS")
+    with serving(TINY, inbox, state, "[timing]\nanalysis_s = 3") as daemon:
+        eventually(lambda: [entry.state for entry in read_entries(state)] == ["running"])
+        for _ in range(3):
+            daemon.send_signal(number)
+            time.sleep(0.2)
+        assert daemon.wait(60) == exit_code
 
 
 def test_kills_at_random_moments_lose_nothing_and_double_nothing(folders):
