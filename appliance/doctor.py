@@ -70,7 +70,7 @@ def _against_references(model: Model, backend: Backend) -> Iterator[Check]:
     for comparison in compare_kernels(backend.upload):
         yield _compared(comparison, "its plain definition")
     for network in model.networks:
-        reference = OpenVinoRunner(model, network, exact=True)
+        reference = OpenVinoRunner(model, network, "fp32")
         yield _compared(compare_runners(backend.load(model, network), reference), "the log-odds in FP32")
 
 

@@ -2,7 +2,8 @@
 
 python benchmarks/scaling.py DICOM_FOLDER
 
-The folder's one series is resampled to each size, so the chest stays the same, or is repeated end to end.
+The folder's one series is resampled to each size, so the chest stays the same; is given a neck and a belly;
+or is repeated end to end.
 """
 
 import argparse
@@ -17,12 +18,14 @@ import numpy as np
 import pydicom
 from measuring import median_seconds, run_clotwatch
 from pydicom.encaps import encapsulate
+from scipy import ndimage
 
 from appliance.demo.dicom import write_series
 from appliance.imaging.grid import Grid
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
 from engines.kernels.resample import resample
+from tests.appliance.imaging.scans import join_frames
 
 REPEATS = 1
 SIZES_ZYX = ((100, 512, 512), (1000, 512, 512), (3000, 512, 512), (1000, 1024, 1024))
@@ -37,6 +40,19 @@ def resized(volume, shape_zyx):
 def repeated(volume, times):
     """Every other copy is upside down, so that the slices run on without a break."""
     hu = np.concatenate([volume.hu[:: (-1) ** copy] for copy in range(times)])
+    return replace(volume, hu=hu, grid=Grid(hu.shape, volume.grid.affine))
+
+
+def neck_to_pelvis(volume):
+    """The end slices, with the air inside the body filled, run on for 15 cm above and 45 cm below."""
+    below, above = (
+        np.broadcast_to(
+            np.where(ndimage.binary_fill_holes(image > -500), image.clip(-100), image),
+            (round(length_mm / volume.grid.spacing_mm[0]), *image.shape),
+        )
+        for image, length_mm in ((volume.hu[0], 450), (volume.hu[-1], 150))
+    )
+    hu = np.concatenate([below, volume.hu, above])
     return replace(volume, hu=hu, grid=Grid(hu.shape, volume.grid.affine))
 
 
@@ -58,17 +74,19 @@ CODECS = {
 }
 
 
-def time_scan(label, volume, compress=None):
+def time_scan(label, volume, compress=None, *, multi_frame=False):
     with TemporaryDirectory() as folder:
-        for file in write_series(volume, Path(folder), seed=0):
-            if compress:
-                compress(file)
+        files = write_series(volume, Path(folder), seed=0)
+        for file in files if compress else ():
+            compress(file)
+        if multi_frame:
+            join_frames(files)
         runs = []
         command = ("scan", folder, "--json", "--backend=cpu")
         seconds = median_seconds({label: lambda: runs.append(run_clotwatch(*command))}, REPEATS)[label]
     result, peak_gb = json.loads(runs[-1][0]), max(peak for _, peak in runs)
     outcome = f"{result['verdict']}, ms {result['timings_ms']}"
-    print(f"{label:<14}{volume.hu.shape!s:<20}{seconds:6.1f} s{peak_gb:6.2f} GB  {outcome}", flush=True)
+    print(f"{label:<16}{volume.hu.shape!s:<20}{seconds:6.1f} s{peak_gb:6.2f} GB  {outcome}", flush=True)
 
 
 def main():
@@ -77,6 +95,8 @@ def main():
     volume = read_volume(*find_series([parser.parse_args().folder]))
     for codec, compress in CODECS.items():
         time_scan(codec, volume, compress)
+    time_scan("multi-frame", volume, multi_frame=True)
+    time_scan("neck to pelvis", neck_to_pelvis(volume))
     for shape_zyx in SIZES_ZYX:
         time_scan("resampled", resized(volume, shape_zyx))
     time_scan("repeated", repeated(volume, 5))

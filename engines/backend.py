@@ -120,7 +120,7 @@ def _open_tensorrt(name: str, cache_dir: Path | None) -> Backend:
 
     def load(model: Model, network: str) -> Runner:
         runner = TensorRtRunner(plans, model, network)
-        return verified(library.name, runner, OpenVinoRunner(model, network, exact=True))
+        return verified(library.name, runner, OpenVinoRunner(model, network, "fp32"))
 
     return Backend(library.name, load, gpu, may_fall_back=name == "auto")
 

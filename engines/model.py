@@ -15,6 +15,7 @@ SHIPPED_MODELS = Path(__file__).parent / "models"
 
 Probability = Annotated[float, msgspec.Meta(gt=0, le=1)]
 Voxels = Annotated[int, msgspec.Meta(ge=8, le=512)]
+Range = tuple[Annotated[float, msgspec.Meta(le=0)], Annotated[float, msgspec.Meta(gt=0)]]
 
 
 class Slicing(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -45,6 +46,8 @@ class NetworkSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
     outputs: tuple[str, ...]
     threshold: Probability
     slicing: Slicing | None = None
+    #: What each inner convolution is given. With these, a CPU may compute in 8-bit integers.
+    int8_ranges: tuple[Range, ...] = ()
 
     @property
     def channels(self) -> int:

@@ -1,18 +1,22 @@
-"""The CPU runtime. OpenVINO computes in bf16 where the processor has it, and in FP32 elsewhere."""
+"""The CPU runtime: OpenVINO, in the fastest arithmetic that the processor and the network allow."""
 
 import os
+import platform
 import sys
 from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from engines import int8
 from engines.arrays import Array, Shape
 from engines.errors import ModelError
-from engines.model import Model
+from engines.model import Model, NetworkSpec, Range
 from engines.runner import input_shape, output_shape
 from engines.tiling import round_up
+
+Precision = Literal["fp32", "bf16", "int8"]
 
 _CONVERTER = "openvino.tools.ovc"
 _SETTINGS = {
@@ -46,19 +50,33 @@ def describe_cpu() -> str:
     return str(import_openvino().Core().get_property("CPU", "FULL_DEVICE_NAME")).strip()
 
 
+def fastest_precision(spec: NetworkSpec) -> Precision:
+    """Without bf16, integers nearly halve the time on x86. On Arm they have not been measured."""
+    if "BF16" in import_openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        return "bf16"
+    return "int8" if spec.int8_ranges and platform.machine() == "x86_64" else "fp32"
+
+
+def measure_int8_ranges(model: Model, network: str, tile: Array) -> tuple[Range, ...]:
+    ov = import_openvino()
+    return int8.measure_ranges(ov, _with_fp32_ends(ov.Core().read_model(model.read_onnx(network))), tile)
+
+
 class OpenVinoRunner:
-    def __init__(self, model: Model, network: str, *, exact: bool = False) -> None:
-        """An `exact` runner computes in FP32 on any processor, to serve as a reference."""
-        settings = _SETTINGS | ({"INFERENCE_PRECISION_HINT": "f32"} if exact else {})
+    def __init__(self, model: Model, network: str, precision: Precision | None = None) -> None:
         self.spec, ov = model.spec(network), import_openvino()
+        precision = precision or fastest_precision(self.spec)
+        settings = _SETTINGS | {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
         core, path = ov.Core(), model.path(network)
         try:
             graph = core.read_model(model.read_onnx(network))
             graph.reshape([1, *input_shape(self.spec)])
             gives = tuple(graph.output().shape)[1:]
             graph.reshape([1, self.spec.channels, -1, -1, -1])
+            if precision == "int8":
+                int8.quantise(ov, graph, self.spec.int8_ranges)
             self._request = core.compile_model(_with_fp32_ends(graph), "CPU", settings).create_infer_request()
-        except RuntimeError as error:
+        except (RuntimeError, ValueError) as error:
             raise ModelError(
                 f"OpenVINO cannot run {path} on tiles of {input_shape(self.spec)}; export the model again."
             ) from error

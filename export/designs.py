@@ -33,6 +33,8 @@ class Design:
     windows_hu: tuple[tuple[float, float], ...] = WINDOWS_HU
     overlap: int = 16
     slicing: Slicing | None = None
+    #: Whether it takes long enough on a CPU to be worth computing in integers.
+    int8: bool = False
 
     def network(self) -> Network:
         """It has one more channel than `outputs`: the background, or the arteries as a side task."""
@@ -76,6 +78,7 @@ DETECTOR = Design(
     spacing_mm=CHEST_SPACING_MM,
     tile_zyx=(104, 128, 176),
     overlap=8,
+    int8=True,
     outputs=("embolus",),
 )
 DESIGNS = (ANATOMY, DETECTOR)

@@ -76,4 +76,5 @@ class Probabilities(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         """Exclusive classes lose the first, which is the background. Otherwise only the first is kept."""
         logits: Tensor = self.network(x)
-        return logits.softmax(1)[:, 1:] if self.exclusive else logits[:, :1].sigmoid()
+        # In this order a runtime can fuse the sigmoid with the last convolution.
+        return logits.softmax(1)[:, 1:] if self.exclusive else logits.sigmoid()[:, :1]

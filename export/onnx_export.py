@@ -14,19 +14,21 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from msgspec.structs import replace
 from scipy import ndimage
 
-from appliance.demo.phantom import make_phantom
+from appliance.demo.phantom import Phantom, make_phantom
 from appliance.imaging.grid import Grid
-from engines.backend import open_backend
+from engines.arrays import Array
 from engines.errors import ModelError
-from engines.model import MANIFEST_NAME, Manifest, Model, NetworkSpec, load_model, save_manifest
+from engines.model import MANIFEST_NAME, Manifest, Model, NetworkSpec, save_manifest
+from engines.openvino_runner import OpenVinoRunner, measure_int8_ranges
 from engines.verification import fill_input
 from export.designs import Design
 from export.network import Network
 
 OPSET = 18
-#: FP16 weights and bf16 arithmetic move probabilities a little, and most where they are near one half.
+#: FP16 weights and short arithmetic move probabilities a little, and most where they are near one half.
 MAX_DIFFERENCE = 0.15
 MAX_MEAN_DIFFERENCE = 0.002
 _PREFIX = "network."
@@ -54,34 +56,50 @@ def export_model(
             training_cases=training_cases,
             credit=credit,
         )
-        save_manifest(manifest, staged)
-        differences = compare(load_model(staged), modules)
+        phantom, differences = make_phantom(0, clots=True), {}
+        for design in networks:
+            specs[design.name], differences[design.name] = _check(
+                Model(staged, manifest), design, modules[design.name], phantom
+            )
+        save_manifest(replace(manifest, networks=specs), staged)
         folder.mkdir(parents=True, exist_ok=True)
         for file in (*(spec.file for spec in specs.values()), MANIFEST_NAME):
             shutil.copyfile(staged / file, folder / file)
     return differences
 
 
-def compare(model: Model, modules: Mapping[str, torch.nn.Module]) -> dict[str, float]:
-    """Run the appliance's CPU runtime and PyTorch in FP32 on one tile around a phantom's clots."""
-    phantom = make_phantom(0, clots=True)
-    volume = phantom.volume
-    centre_lps = volume.grid.to_lps(ndimage.center_of_mass(phantom.clot))
-    differences = {}
-    with open_backend("cpu") as backend, torch.no_grad():
-        for name, module in modules.items():
-            runner = backend.load(model, name)
-            half_mm = np.array(runner.spec.tile_zyx[::-1]) * runner.spec.spacing_mm / 2
-            tile = Grid.upright(centre_lps - half_mm, centre_lps + half_mm, runner.spec.spacing_mm)
-            fill_input(runner, volume.hu, tile.index_map(volume.grid))
-            difference = abs(module(torch.tensor(runner.input)[None])[0].numpy() - runner.run())
-            if not (difference.max() <= MAX_DIFFERENCE and difference.mean() <= MAX_MEAN_DIFFERENCE):
-                raise ModelError(
-                    f"The exported {name} network is up to {difference.max():.2f} off PyTorch, "
-                    "so it was not written; train it again."
-                )
-            differences[name] = float(difference.max())
-    return differences
+def _check(
+    model: Model, design: Design, module: torch.nn.Module, phantom: Phantom
+) -> tuple[NetworkSpec, float]:
+    """Run the appliance's CPU runtime and PyTorch in FP32 on one tile around the phantom's clots.
+
+    Returns their largest difference, and the network's spec, with ranges if it agrees in integers too.
+    """
+    runner = OpenVinoRunner(model, design.name)
+    centre_lps = phantom.volume.grid.to_lps(ndimage.center_of_mass(phantom.clot))
+    half_mm = np.array(design.tile_zyx[::-1]) * design.spacing_mm / 2
+    tile = Grid.upright(centre_lps - half_mm, centre_lps + half_mm, design.spacing_mm)
+    fill_input(runner, phantom.volume.hu, tile.index_map(phantom.volume.grid))
+    with torch.no_grad():
+        expected = module(torch.tensor(runner.input)[None])[0].numpy()
+    difference = abs(runner.run() - expected)
+    if not _is_small(difference):
+        raise ModelError(
+            f"The exported {design.name} network is up to {difference.max():.2f} off PyTorch, "
+            "so it was not written; train it again."
+        )
+    if design.int8:
+        spec = replace(runner.spec, int8_ranges=measure_int8_ranges(model, design.name, runner.input))
+        ranged = Model(model.folder, replace(model.manifest, networks={design.name: spec}))
+        integers = OpenVinoRunner(ranged, design.name, "int8")
+        integers.input[...] = runner.input
+        if _is_small(rounding := abs(integers.run() - expected)):
+            return spec, float(max(difference.max(), rounding.max()))
+    return runner.spec, float(difference.max())
+
+
+def _is_small(difference: Array) -> bool:
+    return bool(difference.max() <= MAX_DIFFERENCE and difference.mean() <= MAX_MEAN_DIFFERENCE)
 
 
 def import_network(model: Model, design: Design) -> Network:
@@ -141,7 +159,7 @@ def _write_onnx(module: torch.nn.Module, design: Design, folder: Path) -> Networ
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter remarks on its own internals; `compare` is what vouches for it."""
+    """The exporter remarks on its own internals; `_check` is what vouches for it."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         yield

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pydicom
-from pydicom.uid import generate_uid
+from pydicom import Dataset
+from pydicom.uid import EnhancedCTImageStorage, generate_uid
 
 from appliance.demo.dicom import write_series
 from appliance.imaging.grid import Grid
@@ -76,3 +77,36 @@ def assert_same(found, expected):
     assert found.hu.dtype == np.int16
     assert found.hu.flags.c_contiguous
     assert (found.slice_mm, found.defects) == (expected.slice_mm, ())
+
+
+def item(**attributes):
+    dataset = Dataset()
+    dataset.update(attributes)
+    return [dataset]
+
+
+def join_frames(files, sop_class=EnhancedCTImageStorage):
+    """Replace the files with one multi-frame file, whose frames are out of order."""
+    images = [pydicom.dcmread(file) for file in files[1::2] + files[::2]]
+    joined = pydicom.dcmread(files[0])
+    joined.SOPClassUID, joined.NumberOfFrames = sop_class, len(images)
+    joined.PixelData = b"".join(image.PixelData for image in images)
+
+    def take(*keywords):
+        return item(**{keyword: joined.pop(joined[keyword].tag).value for keyword in keywords})
+
+    joined.SharedFunctionalGroupsSequence = item(
+        PixelMeasuresSequence=take("PixelSpacing", "SliceThickness"),
+        PlaneOrientationSequence=take("ImageOrientationPatient"),
+        PixelValueTransformationSequence=take("RescaleSlope", "RescaleIntercept"),
+    )
+    del joined.ImagePositionPatient
+    joined.PerFrameFunctionalGroupsSequence = [
+        item(PlanePositionSequence=item(ImagePositionPatient=image.ImagePositionPatient))[0]
+        for image in images
+    ]
+    joined["PerFrameFunctionalGroupsSequence"].is_undefined_length = True
+    for file in files:
+        file.unlink()
+    joined.save_as(files[0])
+    return files[0]

@@ -5,15 +5,24 @@ import subprocess
 
 import imagecodecs
 import numpy as np
-import pydicom
 import pytest
-from pydicom import Dataset, uid
+from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 
 from appliance.errors import UnreadableSeriesError
 from appliance.imaging.series import find_series
 from appliance.imaging.volume import AIR_HU, MAX_HU
-from tests.appliance.imaging.scans import SHAPE, assert_same, body, cut, edit, read, read_header, write
+from tests.appliance.imaging.scans import (
+    SHAPE,
+    assert_same,
+    body,
+    cut,
+    edit,
+    join_frames,
+    read,
+    read_header,
+    write,
+)
 
 DCMTK = {
     "implicit": "dcmconv +ti",
@@ -57,39 +66,6 @@ def compress(files, syntax, encode):
         image.file_meta.TransferSyntaxUID = syntax
 
     return edit(files, change)
-
-
-def item(**attributes):
-    dataset = Dataset()
-    dataset.update(attributes)
-    return [dataset]
-
-
-def join_frames(files, sop_class=uid.EnhancedCTImageStorage):
-    """Replace the files with one multi-frame file, whose frames are out of order."""
-    images = [pydicom.dcmread(file) for file in files[1::2] + files[::2]]
-    joined = pydicom.dcmread(files[0])
-    joined.SOPClassUID, joined.NumberOfFrames = sop_class, len(images)
-    joined.PixelData = b"".join(image.PixelData for image in images)
-
-    def take(*keywords):
-        return item(**{keyword: joined.pop(joined[keyword].tag).value for keyword in keywords})
-
-    joined.SharedFunctionalGroupsSequence = item(
-        PixelMeasuresSequence=take("PixelSpacing", "SliceThickness"),
-        PlaneOrientationSequence=take("ImageOrientationPatient"),
-        PixelValueTransformationSequence=take("RescaleSlope", "RescaleIntercept"),
-    )
-    del joined.ImagePositionPatient
-    joined.PerFrameFunctionalGroupsSequence = [
-        item(PlanePositionSequence=item(ImagePositionPatient=image.ImagePositionPatient))[0]
-        for image in images
-    ]
-    joined["PerFrameFunctionalGroupsSequence"].is_undefined_length = True
-    for file in files:
-        file.unlink()
-    joined.save_as(files[0])
-    return files[0]
 
 
 @pytest.mark.parametrize("form", DCMTK)

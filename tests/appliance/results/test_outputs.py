@@ -22,8 +22,7 @@ from appliance.results import views
 from appliance.results.outputs import write_outputs
 from appliance.results.reading import Evidence, Reading
 from appliance.results.result import NOTICE, Finding, Replaced, Result, Verdict, result_for
-from tests.appliance.imaging.scans import AFFINE, ANONYMISED, body, write
-from tests.appliance.imaging.test_encodings import join_frames
+from tests.appliance.imaging.scans import AFFINE, ANONYMISED, body, join_frames, write
 from tests.appliance.peers import program
 
 #: Of the written volume. No flip or swap of axes maps them onto themselves.

@@ -13,7 +13,7 @@ from engines.kernels.resample import apply_windows
 from engines.model import load_model
 from export.cli import app
 from export.designs import DESIGNS, DETECTOR, WINDOWS_HU
-from export.onnx_export import compare, import_network
+from export.onnx_export import export_model, import_network
 from export.pack import save_scan
 from export.training import batches, checkpoint, loop
 from export.training.augment import Poses, cut, sampling_grid, to_voxels
@@ -69,10 +69,30 @@ def test_exported_weights_come_back_as_they_were_trained(run):
         assert torch.allclose(trained.eval()(tile), imported(tile), atol=0.02)
 
 
-def test_an_export_that_differs_from_pytorch_is_refused():
-    other = DETECTOR.for_inference(DETECTOR.network())
+def export_detector(network, folder):
+    design = replace(DETECTOR, tile_zyx=(32, 48, 48))
+    export_model({design: network}, folder, name="x", operating_point=0.5, training_cases=(), credit=())
+    return load_model(folder).spec("detector")
+
+
+def test_an_export_that_differs_from_pytorch_is_refused(tmp_path):
+    network = import_network(load_model("default"), DETECTOR)
+    network.head.bias.data.fill_(1e5)  # More than FP16 holds.
+    network.head.weight.data.fill_(-1e5)
     with pytest.raises(ModelError, match="off PyTorch"):
-        compare(load_model("default"), {"detector": other})
+        export_detector(network, tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_network_that_integers_would_spoil_is_exported_without_their_ranges(tmp_path):
+    network = import_network(load_model("default"), DETECTOR)
+    assert export_detector(network, tmp_path).int8_ranges
+    # The same function, but one channel now takes all the levels.
+    wide, reader = network.down[0][0].conv, network.down[0][1].conv
+    wide.weight.data[:8] *= 256
+    wide.bias.data[:8] *= 256
+    reader.weight.data[:, :8] /= 256
+    assert not export_detector(network, tmp_path).int8_ranges
 
 
 def test_fine_tuning_starts_from_the_shipped_weights_and_inherits_their_cases(pack, tmp_path):
