@@ -88,7 +88,7 @@ def _phantom(analyser: Analyser, *, clots: bool) -> Check:
         result = analyser.analyse(series)
     near_clot = ndimage.maximum_filter(phantom.clot, 3)
     hits = sum(bool(near_clot[phantom.volume.grid.nearest_voxels(f.point_mm)]) for f in result.findings)
-    right = hits > 0 if clots else result.verdict is Verdict.NOT_DETECTED
+    right = 0 < hits == len(result.findings) if clots else result.verdict is Verdict.NOT_DETECTED
     timings = ", ".join(f"{stage} {ms}" for stage, ms in result.timings_ms.items())
     found = f", {hits} of {len(result.findings)} findings in a clot" if result.findings else ""
     faults = [warning for warning in result.warnings if warning not in analyser.warnings]

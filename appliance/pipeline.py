@@ -17,7 +17,7 @@ from appliance.detection.coverage import measure_coverage
 from appliance.detection.em.search import search_by_em
 from appliance.detection.emboli import Detector, Embolus, Search, find_emboli
 from appliance.detection.motion import measure_motion_mm
-from appliance.detection.quality import Flaw, Severity
+from appliance.detection.quality import Severity
 from appliance.detection.slices import search_slices
 from appliance.detection.tiles import search_tiles
 from appliance.errors import NotCandidateError, UnreadableSeriesError
@@ -100,8 +100,7 @@ class Analyser:
 
     @property
     def about(self) -> About:
-        backend = self._backend
-        return About(self.model.manifest.name, backend.name, backend.device, backend.warnings)
+        return About(self.model.manifest.name, self._backend.name, self.warnings)
 
     def analyse(self, series: Series, on_progress: Progress | None = None) -> Result:
         return self.read(series, on_progress).result
@@ -156,15 +155,13 @@ class Analyser:
             hu = self._backend.upload(volume.hu)
             anatomy = find_anatomy(self._anatomy, hu, volume.grid)
         with stages.run("quality"):
-            length_mm = volume.grid.shape_zyx[0] * volume.grid.spacing_mm[0]
-            flaws, contrast = list(gate.body_part_flaws(anatomy.lung_ml, length_mm)), None
+            flaws, contrast = list(gate.body_part_flaws(anatomy.lung_ml, volume)), None
             if not flaws:
                 contrast = measure_contrast(volume, anatomy)
                 flaws += gate.coverage_flaws(measure_coverage(anatomy, volume))
                 flaws += gate.contrast_flaws(contrast)
                 flaws += gate.motion_flaws(measure_motion_mm(volume, anatomy))
-            flaws += gate.thickness_flaws(volume.slice_mm)
-            flaws += (Flaw(Severity.BARS_NOT_DETECTED, defect, incomplete=True) for defect in volume.defects)
+            flaws += gate.volume_flaws(volume)
         candidates = []
         if contrast and gate.worst(flaws) < Severity.BARS_SUSPECTED:
             with stages.run("detect") as report:
@@ -195,10 +192,8 @@ def _open_detector(model: Model, backend: Backend) -> Detector:
 
 
 @contextmanager
-def open_analyser(
-    model: str | Path = "default", backend: str = "auto", cache_dir: Path | None = None
-) -> Iterator[Analyser]:
+def open_analyser(model: str | Path = "default", backend: str = "auto") -> Iterator[Analyser]:
     """Open and use it on one thread, as a GPU's context belongs to one."""
     loaded = load_model(model)
-    with open_backend(backend, cache_dir) as opened:
+    with open_backend(backend) as opened:
         yield Analyser(loaded, opened)

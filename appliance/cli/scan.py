@@ -14,11 +14,12 @@ from appliance.cli.tables import print_results
 from appliance.errors import InputError
 from appliance.imaging.series import Series, find_series
 from appliance.pipeline import open_analyser
-from appliance.results.files import make_private_folder, save_result
+from appliance.results.files import save_result
 from appliance.results.reading import Reading
 from appliance.results.result import Result, Verdict, result_for
 from appliance.results.wording import describe_failure
-from appliance.service.logs import locate
+from appliance.service.logs import locate, mute_libraries
+from appliance.storage import make_private_folder
 
 
 def scan(
@@ -26,6 +27,7 @@ def scan(
 ) -> ExitCode:
     if nifti and not out:
         raise InputError("--nifti writes a file; give --out too.")
+    mute_libraries()
     with progress_bar("Finding series"):
         found = find_series(paths)
     if out:
@@ -60,11 +62,17 @@ def _analyse_all(
                 with progress_bar(f"Series {number} of {len(found)}") as on_progress:
                     reading = analyser.read(series, on_progress)
             except Exception as error:
-                faults.append(f"Series {number} could not be analysed ({locate(error)}).")
+                faults.append(f"Series {number} could not be analysed ({locate(error)}); please report it.")
                 # It still gets its line: silence would read as nothing found.
-                reason = describe_failure(error)
+                reason, about = describe_failure(error), analyser.about
                 reading = Reading(
-                    result_for(series, Verdict.NOT_ASSESSABLE, reason=reason, model=model, backend=backend)
+                    result_for(
+                        series,
+                        Verdict.NOT_ASSESSABLE,
+                        reason=reason,
+                        model=about.model,
+                        backend=about.backend,
+                    )
                 )
             warn(warning for warning in reading.result.warnings if warning not in analyser.warnings)
             yield series, reading

@@ -107,4 +107,8 @@ def _deliveries(deliveries: list[Delivery]) -> Iterator[Content]:
     for delivery in deliveries:
         when = f" {minute(delivery.tried_at)}" if delivery.tried_at else ""
         note = f": {delivery.note}" if delivery.note else ""
-        yield plain(f"{delivery.destination} {delivery.state}{when}{note}", WARN * (delivery.state != "sent"))
+        tries = f" after {delivery.attempts} tries" if delivery.attempts > 1 else ""
+        yield plain(
+            f"{delivery.destination} {delivery.state}{tries}{when}{note}",
+            WARN * (delivery.state != "sent" or bool(note)),
+        )

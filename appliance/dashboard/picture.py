@@ -8,8 +8,7 @@ from rich.style import Style
 from textual.strip import Strip
 from textual.widget import Widget
 
-#: That of the outlines in a key image.
-_MARK = (255, 196, 0)
+from appliance.results.wording import MARK
 
 
 class Picture(Widget):
@@ -40,9 +39,7 @@ def _draw(path: Path, side: int) -> list[Strip]:
     marked = ImageChops.subtract(whole.getchannel("R"), whole.getchannel("B"))
     small = whole.resize((side, side), Image.Resampling.BOX)
     least = 180 * side / whole.width
-    small.paste(
-        _MARK, mask=marked.resize(small.size, Image.Resampling.BOX).point(lambda v: 255 * (v > least))
-    )
+    small.paste(MARK, mask=marked.resize(small.size, Image.Resampling.BOX).point(lambda v: 255 * (v > least)))
     pixels = small.tobytes()
 
     def colour(x: int, y: int) -> Color:

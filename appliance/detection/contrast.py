@@ -17,7 +17,10 @@ OPACIFIED_HU = 150
 #: The lumen is measured even when clot fills all but this share of it. A smaller share would let a
 #: sliver of aorta or vena cava in the mask pass for an opacified trunk.
 LEAST_OPEN_SHARE = 0.15
+#: A smaller core, of under twenty coarse voxels, may be a stray guess.
 MIN_CORE_ML = 0.5
+#: Noise alone leaves no mean of five samples this many times the noise below the bright end of the lumen.
+_NOISE_REACH = 2
 _MAD_TO_SD = 1.4826
 _AROUND_LPS = np.array([(0, 0, 0), (1.5, 0, 0), (-1.5, 0, 0), (0, 1.5, 0), (0, -1.5, 0)])
 
@@ -28,6 +31,8 @@ class Contrast:
     noise_hu: float
     #: False where the scan misses the trunk, and its branches were measured instead.
     in_trunk: bool
+    #: The share of the lumen that was left out as clot or unopacified blood.
+    dark_share: float = 0.0
 
 
 def measure_contrast(volume: Volume, anatomy: Anatomy) -> Contrast | None:
@@ -39,7 +44,9 @@ def measure_contrast(volume: Volume, anatomy: Anatomy) -> Contrast | None:
                 [volume.hu[volume.grid.nearest_voxels(core_lps + step)] for step in _AROUND_LPS]
             )
             noise_hu = _MAD_TO_SD * float(np.median(abs(samples[1] - samples[2]))) / 2**0.5
-            return Contrast(_open_lumen_hu(samples.mean(axis=0)), noise_hu, in_trunk=structures != ARTERIES)
+            lumen = _open_lumen(samples.mean(axis=0), noise_hu)
+            dark_share = 1 - len(lumen) / len(core_lps)
+            return Contrast(round(float(np.median(lumen))), noise_hu, structures != ARTERIES, dark_share)
     return None
 
 
@@ -54,8 +61,9 @@ def _core_lps(anatomy: Anatomy, structures: tuple[Structure, ...]) -> Floats:
     return anatomy.grid.crop(box).to_lps(np.argwhere(parts == largest))
 
 
-def _open_lumen_hu(samples: Floats) -> int:
+def _open_lumen(samples: Floats, noise_hu: float) -> Floats:
+    """Less what is as dark as clot. To drop the dark half of noise too would make weak contrast pass."""
     brightest = np.quantile(samples, 1 - LEAST_OPEN_SHARE)
-    if brightest >= OPACIFIED_HU:
-        samples = samples[samples > (brightest + BLOOD_HU) / 2]
-    return round(float(np.median(samples)))
+    if brightest < OPACIFIED_HU:
+        return samples
+    return samples[samples > min((brightest + BLOOD_HU) / 2, brightest - _NOISE_REACH * noise_hu)]

@@ -44,7 +44,10 @@ def measure_coverage(anatomy: Anatomy, volume: Volume) -> Coverage:
 
 def _depth_in_field_mm(volume: Volume, voxels_zyx: Floats) -> Floats:
     """Whole lungs are wrapped in chest wall, so lung at the image's border or beside padding is cut."""
-    filled = np.pad(volume.hu[::_SLICE_STRIDE].max(axis=0) > EMPTY_HU, 1)
+    darkest, brightest = (extreme(volume.hu[::_SLICE_STRIDE], axis=0) for extreme in (np.min, np.max))
+    # Padding that no tag declares may have any value, but it is the corner's in every slice.
+    padded = (darkest == brightest) & (brightest == brightest[0, 0])
+    filled = np.pad((brightest > EMPTY_HU) & ~padded, 1)
     depth_mm = np.asarray(ndimage.distance_transform_edt(filled, volume.grid.spacing_mm[1:]))
     return np.asarray(ndimage.map_coordinates(depth_mm, voxels_zyx[:, 1:].T + 1, order=0))
 

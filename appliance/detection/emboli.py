@@ -17,6 +17,7 @@ from engines.kernels.resample import resample
 
 #: The least radius of an artery at each level, midway between typical adult calibres.
 LEVEL_RADII_MM: tuple[tuple[float, Level], ...] = ((7.5, "central"), (4.5, "lobar"), (2.2, "segmental"))
+#: An artery is measured no further than this from its clot, which is past the widest level.
 _WIDEST_MM = 9
 
 

@@ -6,17 +6,21 @@ from enum import IntEnum
 
 from appliance.detection.contrast import BLOOD_HU, OPACIFIED_HU, Contrast
 from appliance.detection.coverage import Coverage
+from appliance.imaging.volume import MAX_SLICE_MM, Volume
 from appliance.results.result import Verdict
 
 #: The least trunk attenuation that the literature calls diagnostic is 200 to 211 HU.
 DIAGNOSTIC_HU = 200
 #: Enhancement over noise below which a small clot drowns.
-MIN_CONTRAST_TO_NOISE = 5
+CLEAR_CONTRAST_TO_NOISE = 5
+#: And below which a large one may: with noise added to real scans, emboli are lost under 1.7.
+MIN_CONTRAST_TO_NOISE = 2
+#: Of the trunk. More of it dark is a broken bolus or a saddle embolus. Real clear scans have under a fifth.
+MAX_DARK_SHARE = 0.4
 #: A step in the chest wall. In scans without visible breathing it measures up to 2 mm.
 BREATHING_MM = 4
-#: Thicker slices blur subsegmental arteries; over MAX_SLICE_MM, segmental ones too.
+#: Thicker slices blur subsegmental arteries.
 THIN_SLICE_MM = 1.5
-MAX_SLICE_MM = 3.0
 #: Shares of the widest lung section. Real angiograms often end at 30%, inside the lung bases.
 CUT_OFF_SHARE = 0.1
 MAX_CUT_OFF_SHARE = 0.5
@@ -26,6 +30,8 @@ MIN_SIDE_SHARE = 0.15
 MIN_LUNG_ML = 500
 #: A shorter stack with little lung may be the first slices of an angiogram.
 MIN_OTHER_PART_MM = 120
+#: No part of the body is this dense over this share of a scan. Water is, if the intercept is wrong.
+BONE_HU, MAX_BONE_SHARE = 800, 0.15
 
 
 class Severity(IntEnum):
@@ -49,10 +55,17 @@ class Flaw:
         return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
 
 
-def body_part_flaws(lung_ml: float, length_mm: float) -> Iterator[Flaw]:
+def body_part_flaws(lung_ml: float, volume: Volume) -> Iterator[Flaw]:
+    """Only a sound series is taken for another body part: damage can hide the lungs of an angiogram."""
     if lung_ml >= MIN_LUNG_ML:
         return
-    if length_mm >= MIN_OTHER_PART_MM:
+    length_mm = len(volume.hu) * volume.grid.spacing_mm[0]
+    if (volume.hu[::4, ::4, ::4] > BONE_HU).mean() > MAX_BONE_SHARE:
+        remedy = "export the series with the scanner's Rescale Slope and Intercept"
+        yield Flaw(Severity.BARS_SUSPECTED, "the whole body reads as dense as bone", remedy)
+    elif volume.defects:
+        yield Flaw(Severity.BARS_SUSPECTED, "what could be read shows little or no lung", incomplete=True)
+    elif length_mm >= MIN_OTHER_PART_MM:
         yield Flaw(
             Severity.NOT_A_CHEST, "another body part: the series shows little or no lung", incomplete=True
         )
@@ -74,11 +87,19 @@ def contrast_flaws(contrast: Contrast | None) -> Iterator[Flaw]:
         yield Flaw(Severity.BARS_SUSPECTED, f"too little or no contrast ({measured})", remedy)
     elif contrast.lumen_hu < DIAGNOSTIC_HU:
         yield Flaw(Severity.BARS_NOT_DETECTED, f"weak contrast ({measured})", remedy)
-    if (
-        contrast.lumen_hu >= OPACIFIED_HU
-        and contrast.noise_hu * MIN_CONTRAST_TO_NOISE > contrast.lumen_hu - BLOOD_HU
-    ):
-        yield Flaw(Severity.LIMITS, f"heavy noise ({contrast.noise_hu:.0f} HU)")
+    if contrast.lumen_hu >= OPACIFIED_HU:
+        yield from _lumen_flaws(contrast)
+
+
+def _lumen_flaws(contrast: Contrast) -> Iterator[Flaw]:
+    if contrast.in_trunk and contrast.dark_share > MAX_DARK_SHARE:
+        cause = f"{contrast.dark_share:.0%} of the pulmonary trunk is not opacified"
+        yield Flaw(Severity.BARS_NOT_DETECTED, cause, "look there for a broken bolus or a saddle embolus")
+    enhancement_hu, noisy = contrast.lumen_hu - BLOOD_HU, f"heavy noise ({contrast.noise_hu:.0f} HU)"
+    if enhancement_hu < MIN_CONTRAST_TO_NOISE * contrast.noise_hu:
+        yield Flaw(Severity.BARS_NOT_DETECTED, noisy, "send a reconstruction with a softer kernel")
+    elif enhancement_hu < CLEAR_CONTRAST_TO_NOISE * contrast.noise_hu:
+        yield Flaw(Severity.LIMITS, noisy)
 
 
 def coverage_flaws(coverage: Coverage) -> Iterator[Flaw]:
@@ -109,6 +130,15 @@ def thickness_flaws(slice_mm: float) -> Iterator[Flaw]:
         yield Flaw(Severity.BARS_NOT_DETECTED, f"slices are {slice_mm:g} mm thick", remedy)
     elif slice_mm > THIN_SLICE_MM:
         yield Flaw(Severity.LIMITS, f"slices are {slice_mm:g} mm thick: small arteries not assessed")
+
+
+def volume_flaws(volume: Volume) -> Iterator[Flaw]:
+    """Those that the reader has found."""
+    yield from thickness_flaws(volume.slice_mm)
+    yield from (Flaw(Severity.BARS_NOT_DETECTED, defect, incomplete=True) for defect in volume.defects)
+    if volume.of_a_child:
+        cause = "the patient is a child, and the model knows only adults"
+        yield Flaw(Severity.BARS_NOT_DETECTED, cause, "read this scan unaided")
 
 
 def worst(flaws: list[Flaw]) -> Severity:

@@ -66,7 +66,7 @@ def read_headers(path: Path) -> list[Header]:
         if not path.is_file():
             return []
         with path.open("rb") as file:
-            if not zips.is_zip(path, file.read(2)):
+            if not zips.is_zip(path, file.read(4)):
                 return list(_read(file, path.stat().st_size, path))
         return _read_zip(path)
     except FileNotFoundError:
@@ -92,7 +92,9 @@ def _read_zip(path: Path) -> list[Header]:
 def _read(file: IO[bytes], size: int, path: Path, member: str = "") -> Iterator[Header]:
     file.seek(0)
     head = file.read(HEAD_BYTES)
-    if not _is_dicom(head):
+    if member and zips.is_zip(Path(member), head):
+        yield _unopened(path, "the zip archive holds another, which was not opened; send that one by itself")
+    elif not _is_dicom(head):
         if _was_dicom(head, Path(member) if member else path):
             yield Header(path)
     elif size > MAX_FILE_BYTES:

@@ -21,11 +21,13 @@ _CIRCUMSTANCES = (
     "StudyID",
     "StudyTime",
 )
+#: Other than zeros. A generated UID has twenty or more; a count up to `1.2.3.4.5.6.7.8.9` has fewer.
+_LEAST_DIGITS = 10
 
 
 def is_unique(uid: str) -> bool:
     """Whether a UID can name one thing, unlike the `0` or `1.2.3` that anonymisers leave."""
-    return len(re.findall(r"[1-9a-fA-F]", uid)) > 5
+    return len(re.findall(r"[1-9a-fA-F]", uid)) >= _LEAST_DIGITS
 
 
 def why_held(study_uid: str) -> str | None:
@@ -69,4 +71,5 @@ def _geometry(image: Elements) -> list[int]:
 
 
 def _values(file: Elements, keywords: tuple[str, ...]) -> list[bytes]:
-    return [file.raw(keyword).strip(b" \0") for keyword in keywords]
+    """A name may or may not end in the separators of its empty parts."""
+    return [file.raw(keyword).strip(b" \0").rstrip(b"^=") for keyword in keywords]

@@ -20,10 +20,12 @@ from appliance.imaging.slices import Slice
 from appliance.imaging.stack import SAME_POSITION_MM, Stack, by_position, heights_mm, lay_out, main_plane
 from appliance.imaging.volume import Volume
 
-Progress = Callable[[int, int], None]
+OnSlice = Callable[[int, int], None]
 
 #: Bolus tracking watches one level, with the table still and a few slices at most.
 MAX_TRACKING_POSITIONS = 4
+#: It takes each about once a second until the bolus comes; a repeated slice is taken twice.
+MIN_TRACKING_EXPOSURES = 3
 #: Lossy compression moves a pixel by less; a second exposure or another patient moves it by more.
 SAME_PICTURE_HU = 40
 
@@ -31,20 +33,18 @@ _MISSING = SliceError("missing")
 _GARBLED = SliceError("garbled")
 
 
-def read_volume(
-    series: Series, on_progress: Progress | None = None, decoder: Decoder | None = None
-) -> Volume:
+def read_volume(series: Series, on_progress: OnSlice | None = None, decoder: Decoder | None = None) -> Volume:
     """Read a series; `on_progress(done, total)` is called on the caller's thread after each slice."""
     slices, others = main_plane(_candidates(series.headers))
     _refuse_tracking(slices, series.headers)
     decoder = decoder or Decoder()
     chosen, notes = choose_pass(slices, decoder)
-    if len(chosen) < len(slices) and series.headers[0].anonymous:
+    stack = lay_out(chosen)
+    if series.headers[0].anonymous and (len(chosen) < len(slices) or _in_separate_parts(stack)):
         raise UnreadableSeriesError(
-            "the series holds several passes and no unique UID, so they may be two patients'; "
+            "the series holds several passes or parts and no unique UID, so they may be two patients'; "
             "send each scan as a series of its own"
         )
-    stack = lay_out(chosen)
     hu, lost = _decode(stack, decoder, on_progress)
     notes += _compare_repeats(stack, hu, lost, decoder)
     gaps.fill(hu, lost)
@@ -57,9 +57,8 @@ def read_volume(
         _unused_files(series.headers),
         _unused_slices(others, chosen),
     )
-    notes += ("the patient is a child, and the model knows only adults",) * series.study.of_a_child
     images = tuple(slot[0] if slot else None for slot in stack.slots)
-    return Volume(hu, stack.grid, stack.slice_mm, tuple(defects), notes, images)
+    return Volume(hu, stack.grid, stack.slice_mm, tuple(defects), notes, images, series.study.of_a_child)
 
 
 def _candidates(headers: Sequence[Header]) -> list[Slice]:
@@ -73,16 +72,23 @@ def _candidates(headers: Sequence[Header]) -> list[Slice]:
     raise NotCandidateError(f"not an angiogram: {refusal}")
 
 
+def _in_separate_parts(stack: Stack) -> bool:
+    """Whether its files lie in several folders, and do not make one unbroken stack."""
+    folders = {image.pixels.path.parent for slot in stack.slots for image in slot}
+    return len(folders) > 1 and not (stack.even and all(stack.slots))
+
+
 def _refuse_tracking(slices: Sequence[Slice], headers: Sequence[Header]) -> None:
     positions = len(by_position(slices))
     # A file that was merely sent again is no new exposure.
     exposures = len({(header.instance_uid, image.frame) for header in headers for image in header.slices})
-    if positions <= MAX_TRACKING_POSITIONS and (exposures >= 3 * positions or headers[0].mentions_tracking):
+    repeated = exposures >= MIN_TRACKING_EXPOSURES * positions
+    if positions <= MAX_TRACKING_POSITIONS and (repeated or headers[0].mentions_tracking):
         raise NotCandidateError("not an angiogram: bolus tracking")
 
 
 def _decode(
-    stack: Stack, decoder: Decoder, on_progress: Progress | None
+    stack: Stack, decoder: Decoder, on_progress: OnSlice | None
 ) -> tuple[Hounsfield, dict[int, SliceError]]:
     """The volume, and why each slice that holds nothing usable does not."""
     hu = np.empty(stack.grid.shape_zyx, np.int16)

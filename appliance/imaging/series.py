@@ -11,14 +11,15 @@ from appliance.errors import InputError
 from appliance.imaging.header import Header, read_headers
 from appliance.imaging.identity import digest, is_unique
 from appliance.imaging.study import Study
+from appliance.imaging.volume import MAX_SLICE_MM
 
-THICK_MM = 3
+#: Fewer are a localizer or bolus tracking, or a transfer that has only begun.
 FEW_SLICES = 20
 
 
 @dataclass(frozen=True)
 class Series:
-    #: Hex digits that name the series, however much of it has arrived and wherever it lies.
+    #: Hex digits that name the series, however much of it has arrived. Unreadable files go by their place.
     key: str
     study_uid: str
     series_uid: str
@@ -37,14 +38,14 @@ class Series:
     @property
     def study_key(self) -> str:
         """Shared by the series of one study of one patient. Without a unique UID, each stands alone."""
-        patient = [self.study.text[keyword] for keyword in ("PatientID", "PatientName", "PatientBirthDate")]
+        patient = [self.study.text["PatientID"], self.study.patient_name, self.study.text["PatientBirthDate"]]
         return digest(self.study_uid, patient) if is_unique(self.study_uid) else self.key
 
     @property
     def rank(self) -> tuple[bool, bool, bool, int]:
         """Of a study's series, the one that is likeliest to be its best angiogram has the lowest."""
         first = self.headers[0]
-        thick = any((image.thickness_mm or 0) > THICK_MM for image in first.slices[:1])
+        thick = any((image.thickness_mm or 0) > MAX_SLICE_MM for image in first.slices[:1])
         return not first.slices or self.slices < FEW_SLICES, thick, first.sharp, -self.slices
 
 

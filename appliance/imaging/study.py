@@ -1,5 +1,6 @@
 """Whose images these are: what a result must repeat to be filed with them."""
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -49,7 +50,7 @@ class Study:
 
     @property
     def patient_name(self) -> str:
-        return " ".join(self.text["PatientName"].replace("^", " ").split())
+        return " ".join(self.text["PatientName"].rstrip("^= ").replace("^", " ").split())
 
     @property
     def scanned_at(self) -> str:
@@ -62,7 +63,11 @@ class Study:
 
     @property
     def of_a_child(self) -> bool:
-        """Anonymisers write an age of 0, which is not believed."""
+        """Anonymisers write an age of 0, or the scan's date for the birth's, which is not believed."""
+        if not self.text["PatientAge"]:
+            born, scanned = self.text["PatientBirthDate"], self.text["StudyDate"]
+            dated = bool(re.fullmatch(r"\d{8} \d{8}", f"{born} {scanned}"))
+            return dated and 0 < (int(scanned) - int(born)) // 10_000 < ADULT_YEARS
         count, unit = self.text["PatientAge"][:-1], self.text["PatientAge"][-1:]
         per_year = {"Y": 1, "M": 12, "W": 52, "D": 365}.get(unit, 0)
         return count.isdecimal() and 0 < int(count) < ADULT_YEARS * per_year

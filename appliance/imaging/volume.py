@@ -10,6 +10,8 @@ from appliance.imaging.slices import Slice
 
 AIR_HU = -1024
 MAX_HU = 3071
+#: Thicker slices blur the segmental arteries.
+MAX_SLICE_MM = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,3 +28,4 @@ class Volume:
     notes: tuple[str, ...] = ()
     #: The DICOM image at each z, if it came from DICOM; None where one is missing.
     images: tuple[Slice | None, ...] = ()
+    of_a_child: bool = False

@@ -18,7 +18,7 @@ FAULTS = (BadZipFile, EOFError, KeyError, RuntimeError, ValueError, lzma.LZMAErr
 
 def is_zip(path: Path, head: bytes) -> bool:
     """Office documents are zips too, hence the suffix."""
-    return path.suffix.lower() == ".zip" and head.startswith(b"PK")
+    return path.suffix.lower() in (".zip", "") and head.startswith(b"PK\3\4")
 
 
 def open_zip(path: Path) -> ZipFile:

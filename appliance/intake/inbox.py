@@ -127,7 +127,10 @@ class Inbox:
         return dict(sorted((settled | fresh).items(), key=lambda item: item[1].began_ns))
 
     def _less_resent(self, headers: list[Header]) -> list[Header]:
-        """A slice that is sent again takes the place of its archived copy. One of another pass does not."""
+        """A slice that is sent again takes the place of its archived copy. One of another pass does not.
+
+        Without any unique UID, what comes may be the next patient's, and is never joined to the archive.
+        """
 
         def places(header: Header) -> set[object]:
             return {(header.key, image.acquisition, image.position_lps) for image in header.slices}
@@ -137,8 +140,13 @@ class Inbox:
         fresh = {
             place for h in headers if h.whole and h.path.parent not in self._recalled for place in places(h)
         }
+        unsure = {h.key for h in headers if h.anonymous and h.key and h.path.parent not in self._recalled}
         return [
-            h for h in headers if not (h.path.parent in self._recalled and h.slices and places(h) <= fresh)
+            h
+            for h in headers
+            if not (
+                h.path.parent in self._recalled and (h.key in unsure or (h.slices and places(h) <= fresh))
+            )
         ]
 
     def _without_old_strays(self, series: Series) -> Series:

@@ -9,7 +9,7 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any
 from uuid import uuid4
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import msgspec
 
@@ -17,8 +17,8 @@ from appliance.errors import InputError
 from appliance.imaging.header import MAX_FILE_BYTES
 from appliance.intake.inbox import Arrival
 from appliance.network import Tls, send_promptly
-from appliance.results.files import make_private_folder, write_atomically
 from appliance.settings import OUR_AE_TITLE, AeTitle, Port, Section
+from appliance.storage import make_private_folder, write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +50,8 @@ class Receiver:
         self._folder, self._drafts = folder, drafts
         self._min_free_bytes, self._notify = min_free_bytes, notify
         self._open: WeakKeyDictionary[Any, Path] = WeakKeyDictionary()
+        #: Associations of which an image was refused. Their release does not make a series whole.
+        self._wanting: WeakSet[Any] = WeakSet()
         self._released: deque[Path] = deque(maxlen=256)
 
     def finished(self, arrival: Arrival) -> bool:
@@ -63,14 +65,15 @@ class Receiver:
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
         from pynetdicom import AE, _config, evt
+        from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-        # Any storage class, in the sender's first choice of transfer syntax: the reader decodes them all.
+        # Any storage class, in the sender's first choice of transfer syntax.
         _config.UNRESTRICTED_STORAGE_SERVICE = True
         _config.LOG_HANDLER_LEVEL = "none"
         entity = AE(listener.ae_title)
         entity.require_called_aet = True
         entity.maximum_pdu_size = 1 << 20
-        entity.add_supported_context("1.2.840.10008.1.1")  # Verification
+        entity.add_supported_context(Verification)
         handlers: list[Any] = [
             (evt.EVT_REQUESTED, _admit, [listener]),
             (evt.EVT_C_STORE, self._store),
@@ -91,6 +94,12 @@ class Receiver:
             entity.shutdown()
 
     def _store(self, event: Any) -> int:
+        status = self._keep(event)
+        if status != SUCCESS:
+            self._wanting.add(event.assoc)
+        return status
+
+    def _keep(self, event: Any) -> int:
         content = event.encoded_dataset()
         if len(content) > MAX_FILE_BYTES:
             log.error("An image was refused: it is past the limit of %d GiB.", MAX_FILE_BYTES >> 30)
@@ -109,7 +118,7 @@ class Receiver:
         return SUCCESS
 
     def _release(self, event: Any) -> None:
-        if folder := self._open.pop(event.assoc, None):
+        if (folder := self._open.pop(event.assoc, None)) and event.assoc not in self._wanting:
             self._released.append(folder)
             self._notify()
 

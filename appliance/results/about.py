@@ -7,6 +7,5 @@ from dataclasses import dataclass
 class About:
     model: str
     backend: str
-    device: str
     #: Faults of the machine, such as a GPU that cannot be used.
     warnings: tuple[str, ...] = ()

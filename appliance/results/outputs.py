@@ -15,11 +15,11 @@ from appliance.results.dicom.filing import Filing
 from appliance.results.dicom.seg import label_emboli, make_seg
 from appliance.results.dicom.sources import Sources
 from appliance.results.dicom.sr import make_sr
-from appliance.results.files import make_private_folder, write_atomically
 from appliance.results.pages import draw_pictures, lay_out_pages
 from appliance.results.reading import Reading
 from appliance.results.report import make_report
 from appliance.results.result import Files, Verdict
+from appliance.storage import make_private_folder, write_atomically
 from engines.arrays import Array
 
 _LPS_TO_RAS = np.diag([-1, -1, 1, 1])

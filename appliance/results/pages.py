@@ -12,7 +12,8 @@ from appliance.imaging.volume import Volume
 from appliance.results import views, wording
 from appliance.results.reading import Reading
 from appliance.results.result import Finding, Result, Verdict
-from appliance.results.views import AXIAL, CORONAL, INK, MARK, SAGITTAL, View, font
+from appliance.results.views import AXIAL, CORONAL, INK, SAGITTAL, View, font
+from appliance.results.wording import MARK
 
 SIZE = (1048, 1148)
 #: The best findings get a page. All are in the SEG, the SR and the JSON.

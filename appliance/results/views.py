@@ -13,10 +13,10 @@ from scipy import ndimage
 from appliance.detection.emboli import Embolus
 from appliance.imaging.grid import Floats, Grid
 from appliance.imaging.volume import Volume
+from appliance.results.wording import MARK
 from engines.arrays import Array
 from engines.kernels.resample import resample
 
-MARK = (255, 196, 0)
 INK = (235, 235, 235)
 #: The usual window for emboli. It widens for bright contrast, which would otherwise hide a thin clot.
 LEVEL_HU, WIDTH_HU = 100, 700

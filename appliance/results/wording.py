@@ -19,6 +19,8 @@ HEADLINES = {
     Verdict.NOT_ASSESSABLE: "Not assessable",
     Verdict.SKIPPED: "Skipped",
 }
+#: The colour of a finding's outline.
+MARK = (255, 196, 0)
 READ_UNAIDED = "have the scan read without it, and report this"
 NO_FILES = "Not all images and reports of this result could be made."
 NOT_DETECTED_CAUTION = "No embolus was detected; the scan still needs a radiologist's reading."

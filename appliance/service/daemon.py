@@ -134,7 +134,7 @@ class Daemon:
             state=config.state,
             timing=config.timing,
             submit=submit,
-            about=lambda: self._about or About(config.model, config.backend, ""),
+            about=lambda: self._about or About(config.model, config.backend),
             sender_finished=self._receiver.finished,
         )
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from appliance.errors import InputError
-from appliance.results.files import FILE_MODE
 from appliance.service.schema import migrate, schema_version
 from appliance.service.state import LEDGER_NAME
+from appliance.storage import FILE_MODE
 
 
 def connect(state: Path, mode: str = "rw") -> sqlite3.Connection:

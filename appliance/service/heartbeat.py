@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 
 from appliance.results.about import About
-from appliance.results.files import open_private
 from appliance.service.health import Beat, GpuLoad
 from appliance.service.state import DRAFTS_NAME, HEALTH_NAME
+from appliance.storage import open_private
 
 EVERY_S = 2
 

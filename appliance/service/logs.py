@@ -17,16 +17,21 @@ class _ForJournal(logging.Formatter):
         return f"<{priority}>{record.getMessage()}"
 
 
+def mute_libraries() -> None:
+    """pydicom's and highdicom's warnings quote the names and UIDs that they dislike."""
+    logging.getLogger().addHandler(logging.NullHandler())
+    logging.captureWarnings(True)
+
+
 def start_logging() -> None:
-    """Send our own records to standard error, and no one else's: pydicom's quote the values it dislikes."""
+    """Send our own records to standard error, and no one else's."""
     handler = logging.StreamHandler()
     plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
     handler.setFormatter(_ForJournal() if "JOURNAL_STREAM" in os.environ else plain)
     ours = logging.getLogger("appliance")
     ours.addHandler(handler)
     ours.setLevel(logging.INFO)
-    logging.getLogger().addHandler(logging.NullHandler())
-    logging.captureWarnings(True)
+    mute_libraries()
     threading.excepthook = _log_thread_error
 
 

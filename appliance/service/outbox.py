@@ -26,31 +26,36 @@ _OWED = """
 
 
 class Courier:
-    def __init__(self, db: sqlite3.Connection, destination: Destination) -> None:
-        self._db, self._destination = db, destination
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        destination: Destination,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self._db, self._destination, self._clock = db, destination, clock
 
-    def send_next(self, now: datetime | None = None) -> bool:
+    def send_next(self) -> bool:
         """Returns whether anything was due. Fresh results go before retries."""
-        now = now or datetime.now(UTC)
+        now = self._clock()
         due = (
             row for row in self._db.execute(_OWED, (self._destination.name,)).fetchall() if _is_due(row, now)
         )
         if (delivery := next(due, None)) is None:
             return False
-        parcel, name, note = self._parcel(delivery["result_id"]), self._destination.name, None
+        parcel, name = self._parcel(delivery["result_id"]), self._destination.name
         try:
-            self._destination.send(parcel)
+            state, note = "sent", self._destination.send(parcel)
         except Exception as error:
-            note = _describe(error)
+            state, note = "pending", _describe(error)
             if note != delivery["note"]:
                 log.error("Series %d was not delivered to %s (%s); trying on.", parcel.series_id, name, note)
         else:
-            log.info("Series %d was delivered to %s.", parcel.series_id, name)
+            log.info("Series %d was delivered to %s%s.", parcel.series_id, name, f", {note}" if note else "")
         update = (
             "UPDATE deliveries SET state = ?, attempts = attempts + 1, tried_at = ?, note = ? WHERE id = ?"
         )
         with self._db:
-            self._db.execute(update, ("pending" if note else "sent", timestamp(), note, delivery["id"]))
+            self._db.execute(update, (state, timestamp(self._clock()), note, delivery["id"]))
         return True
 
     def _parcel(self, result_id: int) -> Parcel:

@@ -14,8 +14,8 @@ from enum import StrEnum
 from pathlib import Path
 
 from appliance.errors import InputError
-from appliance.results.files import FILE_MODE
 from appliance.service.state import REQUESTS_NAME
+from appliance.storage import FILE_MODE
 
 
 class Action(StrEnum):

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from appliance.errors import InputError
-from appliance.results.files import make_private_folder, open_private
+from appliance.storage import make_private_folder, open_private
 
 DEFAULT_STATE = Path("/var/lib/clotwatch")
 LEDGER_NAME = "ledger.sqlite3"

@@ -23,6 +23,15 @@ def dcmtk(name, port, *arguments, caller="CT1"):
     return subprocess.run(command, capture_output=True, text=True, timeout=60)
 
 
+def self_signed(folder):
+    """A key, and its certificate for 127.0.0.1."""
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    command = [program("openssl"), *request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    return key, certificate
+
+
 class Orthanc:
     def __init__(self, folder):
         self.port, self._http, self._config = free_port(), free_port(), folder / "orthanc.json"
@@ -48,7 +57,7 @@ class Orthanc:
 
 
 @contextmanager
-def pager(*statuses):
+def pager(*statuses, tls=None):
     """Its URL, and the bodies that it was sent. It answers with `statuses` in turn, and then with 200."""
     heard, answers = [], iter(statuses)
 
@@ -59,8 +68,10 @@ def pager(*statuses):
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         Thread(target=server.serve_forever, args=(0.02,)).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/page", heard
+            yield f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}/page", heard
         finally:
             server.shutdown()

@@ -97,8 +97,9 @@ def test_part_of_a_chest_is_never_not_detected(gate, clear_phantom, start, stop)
     assert (part.verdict, part.quality.incomplete) == ("not_assessable", True)
 
 
-def test_a_field_of_view_around_the_heart_is_never_not_detected(gate, clear_phantom):
-    cardiac = gate.examine(padded_circle(clear_phantom.volume, 90))
+@pytest.mark.parametrize("padding_hu", [-1024, 0])
+def test_a_field_of_view_around_the_heart_is_never_not_detected(gate, clear_phantom, padding_hu):
+    cardiac = gate.examine(padded_circle(clear_phantom.volume, 90, padding_hu))
     assert cardiac.verdict == "not_assessable"
     assert "lung sides cut off" in cardiac.reason
 

@@ -20,6 +20,8 @@ CLOT_HU = (-10, 150)
 PLUG_HU = (0, 125)
 PLUG_VOXELS = 5
 PLUG_REACH = 10
+#: Of the voxels around a plug's core. Noise spoils the rest.
+_NEARLY_ALL = 0.93
 
 
 def find_defects(
@@ -33,7 +35,7 @@ def find_defects(
 def find_plugs(hu: NDArray[np.float32], tree: Mask, searched: Mask) -> Mask:
     """Where clot fills a large artery, tracking ends, and no local volume holds more than the clot's tip."""
     dark = (hu >= PLUG_HU[0]) & (hu <= PLUG_HU[1])
-    core = (ndimage.uniform_filter(dark, PLUG_VOXELS, output=np.float32) > 0.93) & searched
+    core = (ndimage.uniform_filter(dark, PLUG_VOXELS, output=np.float32) > _NEARLY_ALL) & searched
     near = ndimage.maximum_filter(tree, 2 * PLUG_REACH + 1)
     return ndimage.binary_dilation(core & near, iterations=PLUG_VOXELS // 2 + 1, mask=dark)
 

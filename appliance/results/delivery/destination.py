@@ -39,5 +39,6 @@ class Destination(Section, frozen=True, kw_only=True):
         """Raise an InputError if its settings cannot work. Opens no connection."""
         raise NotImplementedError
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, parcel: Parcel) -> str | None:
+        """Returns a note if only part of it was taken."""
         raise NotImplementedError

@@ -23,7 +23,7 @@ class Pacs(Destination, frozen=True, kw_only=True):
         if self.tls:
             self.tls.context(server=False)
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, parcel: Parcel) -> str | None:
         """Key images go first, and must be taken. An archive that knows no SEG or SR still gets those."""
         from pydicom import dcmread
         from pynetdicom.status import code_to_category
@@ -35,15 +35,17 @@ class Pacs(Destination, frozen=True, kw_only=True):
         try:
             known = {context.abstract_syntax for context in association.accepted_contexts}
             if objects[0].SOPClassUID not in known:
-                raise DeliveryError("the PACS does not take Secondary Capture images")
+                raise DeliveryError("the PACS does not take Secondary Capture images; allow them there")
             for dataset in (dataset for dataset in objects if dataset.SOPClassUID in known):
                 status = association.send_c_store(dataset).get("Status")
                 if status is None:
-                    raise DeliveryError("the PACS broke off")
+                    raise DeliveryError("the PACS broke off; see its log")
                 if code_to_category(status) not in ("Success", "Warning"):
-                    raise DeliveryError(f"the PACS refused an object with status {status:04X}")
+                    raise DeliveryError(f"the PACS refused an object with status {status:04X}; see its log")
         finally:
             association.release()
+        unknown = [dataset.Modality for dataset in objects if dataset.SOPClassUID not in known]
+        return f"without the {' and '.join(unknown)}, which the PACS does not take" if unknown else None
 
     def _associate(self, classes: set[str]) -> Any:
         from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
@@ -63,5 +65,7 @@ class Pacs(Destination, frozen=True, kw_only=True):
         if association.is_rejected:
             raise DeliveryError("the PACS rejected the association; check both AE titles")
         if not association.is_established:
-            raise DeliveryError("the PACS cannot be reached, or takes none of our objects")
+            raise DeliveryError(
+                "the PACS cannot be reached, or takes none of our objects; check `host` and `port`"
+            )
         return association

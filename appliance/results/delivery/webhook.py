@@ -84,4 +84,4 @@ class Webhook(Destination, frozen=True, kw_only=True):
             connection.request("POST", target, msgspec.json.encode(self.message(parcel)), headers)
             status = connection.getresponse().status
         if status // 100 != 2:
-            raise DeliveryError(f"the webhook answered {status}")
+            raise DeliveryError(f"the webhook answered {status}; check its `url` and `headers`")

@@ -21,6 +21,12 @@ def test_json_is_alone_on_standard_output_and_out_holds_the_same(tmp_path):
     assert "\x1b" not in finished.stderr
 
 
+def test_no_library_prints_the_patient_s_name(tmp_path):
+    write_tiny(tmp_path / "in", "CLOT", PatientName="Jane Doe")
+    finished = run(TINY, "scan", tmp_path / "in", "--json", "--out", tmp_path / "out")
+    assert (finished.returncode, finished.stderr) == (0, "")
+
+
 def test_one_failure_does_not_stop_the_others(tmp_path):
     for seed, accession in enumerate(["CLEAR", "BREAKS", "CLOT"]):
         write_tiny(tmp_path, accession, seed)

@@ -21,9 +21,7 @@ from tests.appliance.service.kit import eventually
 
 @pytest.fixture
 def busy(bench):
-    Heartbeat(bench.root).beat(
-        About("default", "cpu", ""), inbox_reachable=True, fault=None, progressing=True
-    )
+    Heartbeat(bench.root).beat(About("default", "cpu"), inbox_reachable=True, fault=None, progressing=True)
     bench.judge("CLOT", 1, PatientName="[red]DOE^\x1b[2JJANE")
     bench.judge("CLEAR", 2)
     bench.judge("BREAKS", 3)
@@ -132,7 +130,7 @@ def test_stale_data_and_a_dead_daemon_are_unmistakable(busy, tmp_path):
 )
 def test_snapshot(busy, snap_compare, monkeypatch, size, keys):
     then = datetime(2027, 1, 2, 13, 5, tzinfo=UTC)
-    beat = Beat(started_at=then, at=then, about=About("default", "tensorrt", ""), gpu=GpuLoad(12, 1.4, 8))
+    beat = Beat(started_at=then, at=then, about=About("default", "tensorrt"), gpu=GpuLoad(12, 1.4, 8))
     monkeypatch.setattr(app.feed, "read_pulse", lambda _: Pulse(Health(Liveness.RUNNING, beat), 412, None))
     monkeypatch.setattr(queue, "age", lambda _: "2 s")
     monkeypatch.setattr("appliance.dashboard.health.minute", lambda _: "01-02 13:05")

@@ -16,8 +16,8 @@ def slices(volume, start, stop):
     return cropped(volume, 0, start, stop)
 
 
-def padded_circle(volume, radius_mm):
+def padded_circle(volume, radius_mm, padding_hu=AIR_HU):
     """As a cardiac reconstruction in a larger matrix."""
     y, x = (np.arange(n) - n / 2 for n in volume.hu.shape[1:])
     inside = np.hypot(y[:, None], x) * volume.grid.spacing_mm[1] < radius_mm
-    return replace(volume, hu=np.where(inside, volume.hu, np.int16(AIR_HU)))
+    return replace(volume, hu=np.where(inside, volume.hu, np.int16(padding_hu)))

@@ -29,6 +29,14 @@ def test_a_saddle_embolus_never_makes_the_trunk_look_unenhanced(clear_phantom, f
     contrast = measure_contrast(volume, true_anatomy(clear_phantom, volume))
     assert contrast.in_trunk
     assert contrast.lumen_hu == pytest.approx(380, rel=0.05)
+    assert contrast.dark_share == pytest.approx(filled, abs=0.15)
+
+
+def test_noise_does_not_make_weak_contrast_pass(clear_phantom):
+    hu = np.where(clear_phantom.structures == Structure.TRUNK, 170, clear_phantom.volume.hu)
+    hu = hu + np.random.default_rng(0).normal(0, 120, hu.shape)
+    noisy = replace(clear_phantom.volume, hu=hu.astype(np.int16))
+    assert measure_contrast(noisy, true_anatomy(clear_phantom, noisy)).lumen_hu == pytest.approx(170, abs=6)
 
 
 def test_noise_is_measured_in_the_lumen(clear_phantom):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -5,13 +6,20 @@ from hypothesis import strategies as st
 from appliance.detection import quality
 from appliance.detection.contrast import Contrast
 from appliance.detection.coverage import Coverage
+from appliance.imaging.grid import Grid
+from appliance.imaging.volume import Volume
 
 
-def assess(*, found=False, hu=350, noise=15, in_trunk=True, bases=0.0, sides=0.0, lesser=0.45, slice_mm=1.0):
+def scan_of(length_mm, hu=0, **fields):
+    grid = Grid.upright((0, 0, 0), (7, 7, length_mm - 1), 1)
+    return Volume(np.full(grid.shape_zyx, hu, np.int16), grid, **{"slice_mm": 1} | fields)
+
+
+def assess(*, found=False, hu=350, noise=15, in_trunk=True, dark=0, bases=0, sides=0, lesser=0.45, **fields):
     flaws = [
-        *quality.contrast_flaws(Contrast(hu, noise, in_trunk)),
+        *quality.contrast_flaws(Contrast(hu, noise, in_trunk, dark)),
         *quality.coverage_flaws(Coverage(bases, 0, sides, lesser)),
-        *quality.thickness_flaws(slice_mm),
+        *quality.volume_flaws(scan_of(300, **fields)),
     ]
     return *quality.judge(flaws, found=found), [flaw.cause for flaw in flaws]
 
@@ -25,6 +33,9 @@ def assess(*, found=False, hu=350, noise=15, in_trunk=True, bases=0.0, sides=0.0
         ({"hu": 149}, "not_assessable", "not_assessable", "too little or no contrast"),
         ({"in_trunk": False}, "not_assessable", "suspected", "trunk was not found"),
         ({"noise": 70}, "not_detected", "suspected", "heavy noise"),
+        ({"noise": 200}, "not_assessable", "suspected", "heavy noise"),
+        ({"dark": 0.6}, "not_assessable", "suspected", "60% of the pulmonary trunk is not opacified"),
+        ({"of_a_child": True}, "not_assessable", "suspected", "child"),
         ({"bases": 0.1}, "not_detected", "suspected", ""),
         ({"bases": 0.31}, "not_detected", "suspected", "lung bases cut off"),
         ({"bases": 0.51}, "not_assessable", "suspected", "lung bases cut off at 51%"),
@@ -53,6 +64,16 @@ def test_with_no_artery_to_measure_nothing_is_suspected():
     assert quality.judge(list(quality.contrast_flaws(None)), found=True)[0] == "not_assessable"
 
 
-@pytest.mark.parametrize(("length_mm", "verdict"), [(300, "skipped"), (30, "not_assessable")])
-def test_little_lung_is_another_body_part_unless_the_stack_is_short(length_mm, verdict):
-    assert quality.judge(list(quality.body_part_flaws(100, length_mm)), found=False)[0] == verdict
+@pytest.mark.parametrize(
+    ("scan", "verdict", "named"),
+    [
+        (scan_of(300), "skipped", "another body part"),
+        (scan_of(30), "not_assessable", "30 mm long"),
+        (scan_of(300, hu=1024), "not_assessable", "Rescale Slope and Intercept"),
+        (scan_of(300, defects=("slices 9 to 290 are missing",)), "not_assessable", "slices 9 to 290"),
+    ],
+)
+def test_little_lung_is_another_body_part_only_in_a_long_and_sound_series(scan, verdict, named):
+    flaws = [*quality.body_part_flaws(100, scan), *quality.volume_flaws(scan)]
+    judged, reason = quality.judge(flaws, found=False)
+    assert (judged, named in reason) == (verdict, True)

@@ -66,6 +66,12 @@ def test_single_locator_slice_is_bolus_tracking(tmp_path):
 
 
 @pytest.mark.parametrize(("age", "noted"), [("007Y", True), ("030M", True), ("018Y", False), ("000Y", False)])
-def test_a_child_is_named(tmp_path, age, noted):
+def test_a_child_is_known_by_its_age(tmp_path, age, noted):
     write(tmp_path, PatientAge=age)
-    assert any("child" in note for note in read(tmp_path).notes) == noted
+    assert read(tmp_path).of_a_child == noted
+
+
+@pytest.mark.parametrize(("born", "noted"), [("20090302", True), ("20090301", False), ("20270301", False)])
+def test_without_an_age_the_birth_date_tells(tmp_path, born, noted):
+    write(tmp_path, PatientAge=None, PatientBirthDate=born, StudyDate="20270301")
+    assert read(tmp_path).of_a_child == noted

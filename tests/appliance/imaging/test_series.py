@@ -10,7 +10,7 @@ import pydicom
 import pytest
 from pydicom.fileset import FileSet
 
-from appliance.errors import InputError
+from appliance.errors import InputError, UnreadableSeriesError
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series, group_series
 from tests.appliance.imaging.scans import (
@@ -85,6 +85,28 @@ def test_centre_of_the_field_of_view_alone_tells_anonymised_patients_apart(tmp_p
         volume = body(seed, affine=AFFINE + np.outer([seed, 0, 0, 0], [0, 0, 0, 1]))
         write(tmp_path, volume, seed=seed, FrameOfReferenceUID="0", **ANONYMISED)
     assert [series.slices for series in find_series([tmp_path])] == [SHAPE[0]] * 2
+
+
+def test_parts_in_two_folders_with_no_unique_uid_are_not_taken_for_one_patient(tmp_path):
+    files = write(tmp_path / "a", **ANONYMISED | {"FrameOfReferenceUID": "0"})
+    copy(files[8:], tmp_path / "b")
+    for file in files[4:]:
+        file.unlink()
+    with pytest.raises(UnreadableSeriesError, match="may be two patients'"):
+        read(tmp_path)
+
+
+def test_a_counted_study_uid_joins_no_studies(tmp_path):
+    for seed in (1, 2):
+        write(tmp_path / str(seed), seed=seed, StudyInstanceUID="1.2.3.4.5.6", PatientName="X", PatientID="X")
+    assert len({series.study_key for series in find_series([tmp_path])}) == 2
+
+
+def test_empty_parts_at_the_end_of_a_name_make_no_other_patient(tmp_path):
+    for folder, name in (("a", "DOE^JO"), ("b", "DOE^JO^^^")):
+        write(tmp_path / folder, PatientName=name)
+    (first,), (second,) = (find_series([tmp_path / folder]) for folder in "ab")
+    assert (first.key, first.study_key) == (second.key, second.study_key)
 
 
 def test_one_series_uid_under_two_names_is_two_series(tmp_path):

@@ -53,3 +53,13 @@ def test_file_past_the_limit_is_refused_unread(tmp_path):
         sparse.truncate(header.MAX_FILE_BYTES + 1)
     with pytest.raises(UnreadableSeriesError, match="limit of 4 GiB"):
         read(file)
+
+
+def test_zip_without_a_suffix_is_read(tmp_path):
+    assert_same(read(zipped(tmp_path, slices(tmp_path)).rename(tmp_path / "study")), body())
+
+
+def test_zip_in_a_zip_is_named(tmp_path):
+    inner = zipped(tmp_path, slices(tmp_path)).read_bytes()
+    with pytest.raises(UnreadableSeriesError, match="holds another"):
+        read(zipped(tmp_path, {"inner.zip": inner}))

@@ -102,3 +102,14 @@ def test_outage_is_reported_once(tmp_path, caplog):
     inbox = Inbox(tmp_path / "share")
     assert inbox.rescan() == inbox.rescan() == {}
     assert [record.levelname for record in caplog.records] == ["ERROR"]
+
+
+@pytest.mark.parametrize(("frame_uid", "slices"), [("0", 5), ("1.2.826.0.1.3680043.8.498.77", SLICES)])
+def test_archived_slices_join_only_a_series_that_is_surely_the_same(tmp_path, frame_uid, slices):
+    uids = {"StudyInstanceUID": "0", "SeriesInstanceUID": "0", "FrameOfReferenceUID": frame_uid}
+    write_tiny(tmp_path / "archive", **uids)
+    for file in write_tiny(tmp_path / "inbox", **uids)[5:]:
+        file.unlink()
+    inbox = Inbox(tmp_path / "inbox")
+    inbox.recall([tmp_path / "archive"])
+    assert only(inbox).series.slices == slices

@@ -10,8 +10,8 @@ from appliance.imaging.reader import read_volume
 from appliance.intake.inbox import Inbox
 from appliance.intake.receiver import Listener, Receiver
 from appliance.network import Tls
-from tests.appliance.imaging.scans import assert_same, body, write
-from tests.appliance.peers import dcmtk, program
+from tests.appliance.imaging.scans import assert_same, body, edit, write
+from tests.appliance.peers import dcmtk, program, self_signed
 from tests.appliance.service.kit import eventually, free_port
 
 CALLERS = {"CT1": "127.0.0.0/8", "ELSEWHERE": "192.0.2.1"}
@@ -54,6 +54,16 @@ def test_only_one_released_association_means_that_the_sender_finished(tmp_path, 
     assert (arrival.series.slices, receiver.finished(arrival)) == (len(files), False)
 
 
+def test_a_sender_that_was_refused_an_image_has_not_finished(tmp_path, monkeypatch):
+    files = write(tmp_path / "scan")
+    edit(files[-1:], ImageComments="x" * 9000)
+    monkeypatch.setattr("appliance.intake.receiver.MAX_FILE_BYTES", files[0].stat().st_size + 1000)
+    with receiving(tmp_path) as (receiver, port):
+        dcmtk("storescu", port, "--no-halt", *files)
+    (arrival,) = arrivals(tmp_path)
+    assert (arrival.series.slices, receiver.finished(arrival)) == (len(files) - 1, False)
+
+
 def test_only_listed_callers_at_their_addresses_are_answered(tmp_path):
     with receiving(tmp_path) as (_, port):
         answered = [
@@ -71,21 +81,7 @@ def test_low_disk_is_refused_and_nothing_is_kept(tmp_path):
 
 
 def test_tls_admits_only_a_certificate_that_the_authority_vouches_for(tmp_path):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    make = [
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-nodes",
-        "-subj",
-        "/CN=test",
-        "-keyout",
-        key,
-        "-out",
-        certificate,
-    ]
-    subprocess.run([program("openssl"), *make], check=True, capture_output=True)
+    key, certificate = self_signed(tmp_path)
     ways = {
         "plain": [],
         "anonymous": ["+tla", "+cf", certificate],

@@ -5,8 +5,9 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from appliance.results.files import save_result, write_atomically
+from appliance.results.files import save_result
 from appliance.results.result import Result
+from appliance.storage import write_atomically
 from tests.appliance.service.kit import FINDING, make_result
 
 

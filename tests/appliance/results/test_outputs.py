@@ -1,6 +1,7 @@
 """The DICOM objects, the report and the mask, read back by other means than wrote them."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -173,7 +174,7 @@ def test_names_keep_their_encoding_and_stay_text(tmp_path, character_set, name):
         assert (dataset.SpecificCharacterSet, dataset.PatientName) == (character_set, name)
     page = Path(made["report"]).read_text()
     assert name.replace("^", " ").replace("<b>", "&lt;b&gt;") in page
-    assert "http" not in page.replace("http-equiv", "").split("base64")[0]
+    assert "http" not in re.sub(r"http-equiv|base64,[\w+/=]+", "", page)
 
 
 def test_series_without_a_volume_still_gets_its_summary(tmp_path):

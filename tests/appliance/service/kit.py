@@ -60,7 +60,7 @@ class TinyAnalyser:
     def __init__(self, analyse=analyse, warnings=()):
         self.analyse = analyse
         self.warnings = warnings
-        self.about = About("tiny", "cpu", "", warnings)
+        self.about = About("tiny", "cpu", warnings)
 
     def read(self, series, on_progress=None, decoder=None):
         return Reading(self.analyse(series, on_progress))

@@ -39,7 +39,7 @@ def family(pid):
 
 
 def internet_sockets(pid):
-    tables = "".join(Path(f"/proc/net/{kind}").read_text() for kind in ("tcp", "udp"))
+    tables = "".join(path.read_text() for path in Path("/proc/net").glob("[tu][cd]p*"))
     links = (os.path.realpath(fd) for each in family(pid) for fd in Path(f"/proc/{each}/fd").iterdir())
     return [link for link in links if "socket:[" in link and f" {link.partition('[')[2][:-1]} " in tables]
 

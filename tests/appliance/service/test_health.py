@@ -8,7 +8,7 @@ from appliance.service.health import STALE_S, read_health
 from appliance.service.heartbeat import Heartbeat
 from appliance.service.state import HEALTH_NAME, claim_state
 
-ABOUT = About("tiny", "cpu", "")
+ABOUT = About("tiny", "cpu")
 
 
 def test_health_follows_the_lock_and_the_beat(tmp_path):

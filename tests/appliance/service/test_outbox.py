@@ -11,10 +11,14 @@ from tests.appliance.cli.commands import INSTALLED, finished_rows, serving, unti
 from tests.appliance.peers import Orthanc, dcmtk, pager
 from tests.appliance.service.kit import eventually, free_port
 
+NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
+
 
 def send_all(bench, url, after_s=0, **settings):
-    courier = Courier(bench.db, Webhook(name="pager", url=url, **settings))
-    while courier.send_next(datetime.now(UTC) + timedelta(seconds=after_s)):
+    courier = Courier(
+        bench.db, Webhook(name="pager", url=url, **settings), lambda: NOON + timedelta(seconds=after_s)
+    )
+    while courier.send_next():
         pass
 
 
