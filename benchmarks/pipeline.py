@@ -38,6 +38,8 @@ def time_volume(analyser, volume):
     for _ in range(REPEATS + 1):
         stages, start = Stages(), perf_counter()
         seen = analyser.examine(volume, stages)
+        if seen.gpu_fault:
+            raise SystemExit(seen.gpu_fault)
         runs.append({"total": 1000 * (perf_counter() - start), **stages.timings_ms})
     return seen, {stage: round(median(run[stage] for run in runs[1:])) for stage in runs[0]}
 

@@ -9,6 +9,8 @@ from measuring import CLOTWATCH
 from appliance.service.health import read_health
 from appliance.service.status import read_entries
 
+PATIENCE_S = 900
+
 
 @contextmanager
 def serving(folder, settings=""):
@@ -19,21 +21,22 @@ def serving(folder, settings=""):
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as daemon:
         try:
             started = time.time()
-            wait_for(
-                lambda: (
-                    (beat := read_health(folder / "state").beat)
-                    and beat.about
-                    and beat.at.timestamp() > started
-                )
-            )
+            wait_for(lambda: _ready_since(started, read_health(folder / "state").beat))
             yield daemon
         finally:
             daemon.kill()
 
 
+def _ready_since(started, beat):
+    return beat and beat.about and beat.at.timestamp() > started
+
+
 def wait_for(probe):
     """The moment at which it held."""
+    deadline = time.monotonic() + PATIENCE_S
     while not probe():
+        if time.monotonic() > deadline:
+            raise SystemExit(f"The daemon did not get there in {PATIENCE_S} s.")
         time.sleep(0.05)
     return time.perf_counter()
 

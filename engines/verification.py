@@ -17,6 +17,8 @@ from engines.tiling import plan_tiles
 MAX_LOG_ODDS = 0.4
 #: Nearer 0 or 1 than this, FP16 no longer resolves a probability.
 _LOW, _HIGH = 1e-4, 0.99
+#: Blobs draw this much from a detector in few voxels, which the rest would outvote.
+_STIRRED = 1e-3
 _BLOB_VOXELS = 5
 
 
@@ -42,7 +44,10 @@ def compare_runners(runner: Runner, reference: Runner) -> Comparison:
             each.fit(spec.tile_zyx)
     fill_input(reference, hu.astype(np.int16), index_map)
     runner.input[...] = array_module(runner.input).asarray(reference.input)
-    difference = np.quantile(abs(_log_odds(runner.run()) - _log_odds(reference.run())), 0.99)
+    actual, expected = to_host(runner.run()), reference.run()
+    differences = abs(_log_odds(actual) - _log_odds(expected))
+    stirred = differences[np.maximum(actual, expected) > _STIRRED]
+    difference = np.max([np.quantile(part, 0.99) for part in (differences, stirred) if part.size])
     return Comparison(spec.file, float(difference), MAX_LOG_ODDS)
 
 
@@ -106,5 +111,5 @@ def _compare(name: str, actual: Array, expected: Array, limit: float) -> Compari
 
 
 def _log_odds(probability: Array) -> Array:
-    clipped = to_host(probability).astype(np.float32).clip(_LOW, _HIGH)
+    clipped = probability.astype(np.float32).clip(_LOW, _HIGH)
     return np.asarray(np.log(clipped / (1 - clipped)))

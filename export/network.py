@@ -25,6 +25,12 @@ class Unit(nn.Module):
 
 
 class Network(nn.Module):
+    @property
+    def folded(self) -> bool:
+        return all(
+            isinstance(module.norm, nn.Identity) for module in self.modules() if isinstance(module, Unit)
+        )
+
     def fold(self) -> "Network":
         for module in list(self.modules()):
             if isinstance(module, Unit):

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from appliance.cli.output import warn
 from appliance.detection.anatomy import find_anatomy
 from engines.backend import open_backend
 from engines.model import load_model
-from export.datasets import Case, LabelledScan
-from export.evaluation.selection import select_cases
+from export.datasets import Case, LabelledScan, select_cases
 from export.labelling.seeds import SeededScan, SeedsLps, seeds_from_anatomy
 from export.pack import SUFFIX, save_scan
 from export.prepare import pack_phantom, pack_scan
@@ -41,7 +41,10 @@ def fill_pack(
 def _pack_case(case: Case, seeded: SeededScan | None, pack: Path) -> None:
     scan = case.load()
     credit, seeds = (seeded.credit, seeded.seeds()) if seeded else ("", _find_seeds(scan))
-    save_scan(pack_scan(case.name, credit or case.credit, scan, seeds), pack)
+    packed = pack_scan(case.name, credit or case.credit, scan, seeds)
+    if packed.chest is None and scan.clot.any():
+        warn([f"{case.name} has no seeds in its vessels, so its emboli are not learnt; give it --seeds."])
+    save_scan(packed, pack)
 
 
 def _find_seeds(scan: LabelledScan) -> SeedsLps:

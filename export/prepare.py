@@ -26,7 +26,7 @@ _NEEDED_SEEDS = {Structure.TRUNK, Structure.ARTERY, Structure.VEIN}
 
 
 def pack_scan(name: str, credit: str, scan: LabelledScan, seeds: SeedsLps) -> PackedScan:
-    """A scan whose seeds show no trunk, arteries and veins teaches the lungs alone."""
+    """A scan whose seeds show no trunk, arteries and veins is labelled with its lungs alone."""
     volume = scan.volume
     lung_grid = Grid.upright(*volume.grid.bounds_lps(), _LUNG_SPACING_MM)
     lungs = label_lungs(_hu_on(lung_grid, volume), _LUNG_SPACING_MM)

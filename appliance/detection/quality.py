@@ -15,7 +15,7 @@ DIAGNOSTIC_HU = 200
 CLEAR_CONTRAST_TO_NOISE = 5
 #: And below which a large one may: with noise added to real scans, emboli are lost under 1.7.
 MIN_CONTRAST_TO_NOISE = 2
-#: Of the trunk. More of it dark is a broken bolus or a saddle embolus. Real clear scans have under a fifth.
+#: Of the trunk. More of it dark is a broken bolus or a saddle embolus. The training scans have none.
 MAX_DARK_SHARE = 0.4
 #: A step in the chest wall. In scans without visible breathing it measures up to 2 mm.
 BREATHING_MM = 4

@@ -37,9 +37,9 @@ def evaluate(
 
     from appliance.cli.output import print_json
     from appliance.cli.progress import progress_bar
+    from export.datasets import select_cases
     from export.evaluation.plot import plot_report
     from export.evaluation.run import evaluate_cases
-    from export.evaluation.selection import select_cases
     from export.evaluation.tables import print_report
 
     cases = select_cases(data, case or ())

@@ -57,12 +57,14 @@ def train(
 ) -> None:
     """Train a model on labelled scans and synthetic clots, on a GPU where there is one."""
     from appliance.cli.progress import progress_bar
-    from export.evaluation.selection import select_cases
+    from export.datasets import select_cases
     from export.training import run
     from export.training.plan import Plan
 
     if method == "default" and (width or preset == "paper"):
         raise InputError("--width and --preset paper are for the paper's U-Nets; name one with --method")
+    if seeds and preset == "paper":
+        raise InputError("--preset paper labels no anatomy; leave out --seeds")
     width = width or WIDTHS[preset]
     plan = partial(Plan, method=method, width=width, start_from=start_from, seed=seed)
     title = f"Training on {run.training_device().type}"
@@ -71,7 +73,7 @@ def train(
         with progress_bar(title) as on_progress:
             run.train_as_in_paper(out, plan(cases=tuple(cases)), list(cases.values()), length, on_progress)
     else:
-        files = _less({file.stem: file for file in _packed(data, out / "pack", seeds)}, leave_out or [])
+        files = _less(_by_name(_packed(data, out / "pack", seeds)), leave_out or [])
         with progress_bar(title) as on_progress:
             run.train_on_synthesis(out, plan(cases=tuple(files)), list(files.values()), length, on_progress)
     if then_export:
@@ -82,6 +84,17 @@ def _less(by_name: dict[str, T], leave_out: list[str]) -> dict[str, T]:
     if unknown := sorted(set(leave_out) - by_name.keys()):
         raise InputError(f"there is no case named {unknown[0]} to leave out; check --leave-out")
     return {name: by_name[name] for name in sorted(by_name) if name not in leave_out}
+
+
+def _by_name(files: list[Path]) -> dict[str, Path]:
+    """Every pack holds the same phantoms."""
+    by_name: dict[str, Path] = {}
+    for file in files:
+        if by_name.setdefault(file.stem, file) != file and not file.stem.startswith("phantom-"):
+            raise InputError(
+                f"two cases are named {file.stem}; give each patient once, under a name of their own"
+            )
+    return by_name
 
 
 def _packed(data: list[Path], pack: Path, seeds: Path | None) -> list[Path]:

@@ -1,5 +1,6 @@
 """Recognises how a folder of labelled scans is laid out."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from appliance.errors import InputError
@@ -19,6 +20,19 @@ def find_cases(folder: Path) -> list[Case]:
             "or a folder with scans/ and masks/"
         )
     return sorted(cases, key=lambda case: case.name)
+
+
+def select_cases(folders: Sequence[Path], names: Sequence[str] = ()) -> list[Case]:
+    """The folders' cases: those named, or else all."""
+    cases: dict[str, Case] = {}
+    for case in (case for folder in folders for case in find_cases(folder)):
+        if cases.setdefault(case.name, case) is not case and (not names or case.name in names):
+            raise InputError(
+                f"two cases are named {case.name}; give each patient once, under a name of their own"
+            )
+    if unknown := [name for name in names if name not in cases]:
+        raise InputError(f"there is no case named {', '.join(unknown)}; choose from {', '.join(cases)}")
+    return [case for case in cases.values() if not names or case.name in names]
 
 
 def _find_public(folder: Path) -> list[Case]:

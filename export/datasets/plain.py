@@ -12,6 +12,10 @@ from export.datasets.scans import read_pair
 def find_plain(folder: Path) -> list[Case]:
     if not (folder / "scans").is_dir():
         return []
+    if not (folder / "masks").is_dir():
+        raise InputError(
+            f"{folder} has no masks/; put the masks there, or leave it empty if no scan has emboli"
+        )
     scans, masks = _by_name(folder / "scans"), _by_name(folder / "masks")
     # A misspelt mask would turn a scan with emboli into one without.
     for name in sorted(masks.keys() - scans.keys()):

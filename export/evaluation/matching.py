@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from appliance.detection.components import CORNERS
 from appliance.imaging.grid import Floats, Grid
 from appliance.results.result import Finding
 
@@ -18,7 +19,6 @@ from appliance.results.result import Finding
 TOLERANCES_MM = (0, 2, 5)
 MAIN_TOLERANCE_MM = 2
 
-_NEIGHBOURS = np.ones((3, 3, 3), bool)
 #: Headers round their spacing, which must not decide whether a voxel at exactly the tolerance is inside.
 _SLACK_MM = 1e-3
 
@@ -53,7 +53,7 @@ def match(
     voxels = {f: _voxel(f, grid, box) for f in (*findings, *candidates)}
     matches = {}
     for tolerance in TOLERANCES_MM:
-        labels, _ = ndimage.label(distance_mm <= tolerance + _SLACK_MM, _NEIGHBOURS)
+        labels, _ = ndimage.label(distance_mm <= tolerance + _SLACK_MM, CORNERS)
         volumes_ml = np.bincount(labels[clot[box]])[1:] * grid.voxel_ml
         hit = {finding: _label_at(labels, voxel) for finding, voxel in voxels.items()}
         matches[tolerance] = _tally(volumes_ml.tolist(), hit, findings, candidates)
@@ -85,7 +85,7 @@ def _tally(
 def _distance_mm(clot: NDArray[np.bool_], spacing_mm: Floats, reach: NDArray[np.int_]) -> NDArray[np.float32]:
     """The distance to the nearest clot, worked out only within `reach` voxels of each; infinite elsewhere."""
     distance_mm = np.full(clot.shape, np.inf, np.float32)
-    for tight in ndimage.find_objects(ndimage.label(clot, _NEIGHBOURS)[0]):
+    for tight in ndimage.find_objects(ndimage.label(clot, CORNERS)[0]):
         box = _padded(tight, reach)
         nearby_mm = ndimage.distance_transform_edt(~clot[box], sampling=spacing_mm)
         distance_mm[box] = np.minimum(distance_mm[box], nearby_mm)

@@ -1,16 +1,15 @@
 """Runs models over labelled cases, through the appliance's own pipeline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from appliance.cli.output import warn
 from appliance.errors import InputError, NotCandidateError, UnreadableSeriesError
 from appliance.pipeline import Analyser, Progress, open_analyser
-from engines.model import load_model
+from engines.model import Manifest, load_model
 from export.datasets import Case
 from export.evaluation.pooling import pool
 from export.evaluation.report import Report
 from export.evaluation.scoring import ScanScore, score_scan
-from export.evaluation.selection import choose_model
 
 
 def evaluate_cases(
@@ -38,9 +37,9 @@ def evaluate_cases(
             left_out[case.name] = str(error).removeprefix(f"{case.name}: ")
             continue
         trained_on = case.name in manifests[model].training_cases
-        scores.append(
-            score_scan(case.name, scan, analyser.examine(scan.volume), model=model, trained_on=trained_on)
-        )
+        seen = analyser.examine(scan.volume)
+        warn([seen.gpu_fault] if seen.gpu_fault else [])
+        scores.append(score_scan(case.name, scan, seen, model=model, trained_on=trained_on))
     if not scores:
         raise InputError("no case could be scored: " + "; ".join(map(": ".join, left_out.items())))
     return Report(
@@ -53,9 +52,22 @@ def evaluate_cases(
     )
 
 
+def choose_model(case: Case, manifests: Mapping[str, Manifest], *, include_trained: bool) -> str | None:
+    """The first model that never saw the case. If all did: None, or with `include_trained` the first."""
+    unseen = (model for model, manifest in manifests.items() if case.name not in manifest.training_cases)
+    return next(unseen, next(iter(manifests)) if include_trained else None)
+
+
 def _with_analysers(chosen: dict[Case, str | None], backend: str) -> Iterator[tuple[Case, str, Analyser]]:
     """The cases model by model, so that each model is loaded once and only one is in memory."""
     for model in dict.fromkeys(filter(None, chosen.values())):
         with open_analyser(model, backend) as analyser:
-            warn(analyser.warnings)
-            yield from ((case, model, analyser) for case in chosen if chosen[case] == model)
+            cases = [case for case in chosen if chosen[case] == model]
+            warn([*analyser.warnings, *_lenders_that_saw(cases, load_model(model).manifest)])
+            yield from ((case, model, analyser) for case in cases)
+
+
+def _lenders_that_saw(cases: Sequence[Case], manifest: Manifest) -> Iterator[str]:
+    for network, lender in manifest.borrowed.items():
+        if seen := {case.name for case in cases}.intersection(load_model(lender).manifest.training_cases):
+            yield f"The {network} network that {manifest.name} borrows trained on {len(seen)} of the cases."

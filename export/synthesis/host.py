@@ -8,6 +8,7 @@ import torch
 from scipy import ndimage
 from torch import Tensor
 
+from appliance.detection.components import CORNERS
 from appliance.detection.contrast import BLOOD_HU
 from appliance.detection.structures import ARTERIES, LUNGS, Structure
 from export.labelling.tree import Tree
@@ -104,10 +105,6 @@ def _iodine_hu(hu: Tensor, lumen_hu: Tensor) -> Tensor:
 
 def _in_each_clot(clot: np.ndarray) -> np.ndarray:
     """Voxels of the real emboli, the small ones more densely than the large."""
-    parts = (
-        ndimage.value_indices(ndimage.label(clot, np.ones((3, 3, 3)))[0], ignore_value=0)
-        if clot.any()
-        else {}
-    )
+    parts = ndimage.value_indices(ndimage.label(clot, CORNERS)[0], ignore_value=0) if clot.any() else {}
     voxels = [np.stack(part, axis=1) for part in parts.values()]
     return np.concatenate([np.empty((0, 3)), *(part[:: int(len(part) ** 0.5)] for part in voxels)])

@@ -9,7 +9,7 @@ from torch import Tensor
 from appliance.detection.structures import Structure
 from appliance.imaging.volume import AIR_HU
 from export.designs import ANATOMY, Design
-from export.pack import BODY_SPACING_MM, PackedScan
+from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM, PackedScan
 from export.synthesis.fields import upload
 from export.synthesis.host import Host
 from export.synthesis.scene import Palette, paint_scene
@@ -33,9 +33,8 @@ class AnatomyLesson(Lesson):
     ) -> Example:
         hu = upload(scan.coded_hu.decode(), device)
         if host:
-            chest = paint_scene(rng, host, self.palette).hu[
-                ::BODY_SPACING_MM, ::BODY_SPACING_MM, ::BODY_SPACING_MM
-            ]
+            stride = BODY_SPACING_MM // CHEST_SPACING_MM
+            chest = paint_scene(rng, host, self.palette).hu[::stride, ::stride, ::stride]
             hu[tuple(slice(a, a + n) for a, n in zip(host.chest.origin_zyx, chest.shape, strict=True))] = (
                 chest
             )

@@ -9,6 +9,7 @@ import msgspec
 import torch
 
 from appliance.errors import InputError
+from appliance.pipeline import Progress
 from engines.model import load_model
 from export.datasets import Case
 from export.designs import Design
@@ -28,7 +29,6 @@ from export.training.slices import SliceLesson
 #: Folded batch norm no longer steadies an exported network, and what it knows should be kept.
 FINE_TUNING_RATE = 2e-4
 
-Progress = Callable[[str, int, int], None]
 #: Trains a network as it is iterated, giving the steps done and a loss.
 Fit = Callable[..., Iterator[tuple[int, float]]]
 
@@ -40,7 +40,7 @@ def train_on_synthesis(
     schedules = {}
     for lesson in lessons:
         usual = SCHEDULES[training_device().type][lesson.name]
-        rate = FINE_TUNING_RATE if plan.start_from and not is_run(plan.start_from) else usual.learning_rate
+        rate = FINE_TUNING_RATE if _first_network(plan, lesson.design).folded else usual.learning_rate
         schedules[lesson.name] = replace(usual, steps=max(round(usual.steps * length), 1), learning_rate=rate)
     plan = msgspec.structs.replace(plan, schedules=schedules)
     write_plan(plan.crediting(load_scan(file).credit for file in files), folder)

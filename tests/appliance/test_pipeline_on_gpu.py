@@ -44,6 +44,7 @@ def test_gpu_finds_what_the_host_finds(runtime, modules, expected, clotted_phant
     pytest.importorskip(runtime.replace("-", "_"))
     with open_torch_backend(modules) if runtime == "torch" else open_backend(runtime, tmp_path) as backend:
         seen = Analyser(load_model("default"), backend).examine(clotted_phantom.volume)
+    assert seen.gpu_fault is None
     assert seen.verdict == expected.verdict == "suspected"
     assert seen.quality.artery_hu == pytest.approx(expected.quality.artery_hu, abs=3)
     found, wanted = (sorted(one.findings, key=lambda finding: finding.volume_ml) for one in (seen, expected))

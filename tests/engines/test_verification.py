@@ -3,6 +3,7 @@ import pytest
 
 from engines import verification
 from engines.errors import BackendError
+from engines.model import load_model
 from engines.openvino_runner import OpenVinoRunner
 from engines.verification import compare_kernels, verified
 
@@ -31,6 +32,16 @@ def test_half_precision_passes(model):
 def test_a_runtime_that_computes_wrongly_is_refused(model, alter):
     with pytest.raises(BackendError, match=r"computes detector\.onnx wrongly"):
         check(model, alter)
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [lambda p: p.clip(max=0.002), lambda p: p * (np.arange(p.shape[2]) < 96)[:, None]],
+    ids=["never sure", "last rows lost"],
+)
+def test_a_fault_shows_in_the_shipped_detector_too_which_finds_little_in_blobs(alter):
+    with pytest.raises(BackendError, match="wrongly"):
+        check(load_model("default"), alter)
 
 
 def test_the_host_s_kernels_match_their_definitions():

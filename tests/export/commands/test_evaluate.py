@@ -9,12 +9,13 @@ import numpy as np
 import pydicom
 import pytest
 from matplotlib.image import imread
+from msgspec.structs import replace
 from typer import Typer
 from typer.testing import CliRunner
 
 from appliance.demo.dicom import write_series
 from appliance.errors import InputError
-from engines.model import Manifest, save_manifest
+from engines.model import Manifest, load_model, save_manifest
 from export.commands.evaluate import evaluate
 from export.evaluation.report import TRAINED_WARNING
 from tests.export.evaluation.constructed import GRID, OPERATING_POINT, examination, finding, scan_with
@@ -51,6 +52,13 @@ def run(arguments):
 
 def scored(report):
     return [(scan["name"], scan["model"], scan["trained_on"]) for scan in report["scans"]]
+
+
+def test_a_borrowed_network_that_saw_a_case_is_named(tmp_path, capsys):
+    manifest = load_model("one").manifest
+    save_manifest(replace(manifest, borrowed={"anatomy": "two"}), tmp_path / "one")
+    evaluate([tmp_path / "data"], model=["one"], as_json=True)
+    assert "anatomy network that fold borrows trained on 1 of the cases" in capsys.readouterr().err
 
 
 def test_each_case_is_scored_by_a_fold_that_never_saw_it():

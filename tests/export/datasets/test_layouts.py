@@ -215,3 +215,10 @@ def test_read_masks_go_by_index_whatever_their_header_says(tmp_path):
 def test_a_real_mask_has_its_published_volume(real_data):
     scan = next(case for case in find_cases(real_data) if case.name == "fumpe-001").load()
     assert scan.clot.sum() * scan.volume.grid.voxel_ml == pytest.approx(7.3, abs=0.05)
+
+
+def test_scans_whose_masks_lie_under_another_name_are_not_taken_for_clear(tmp_path):
+    for folder in ("scans/one", "labels"):
+        (tmp_path / folder).mkdir(parents=True)
+    with pytest.raises(InputError, match="has no masks/"):
+        find_cases(tmp_path)

@@ -1,6 +1,7 @@
 """Training through the command, cut to a few steps on small patches."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -109,27 +110,37 @@ def test_fine_tuning_starts_from_the_shipped_weights_and_inherits_their_cases(pa
 
 
 @pytest.mark.parametrize(
-    ("options", "named"), [(["--leave-out", "unsen"], "unsen"), (["--seed", "1"], "other scans or settings")]
+    ("options", "named"),
+    [
+        (["--leave-out", "unsen"], "unsen"),
+        (["--leave-out", "unseen", "--seed", "1"], "other scans or settings"),
+    ],
 )
 def test_a_mistyped_case_or_another_plan_is_refused(pack, run, options, named):
     result = command("train", pack, "--out", run, *options)
     assert (result.exit_code, named in result.stderr) == (2, True)
 
 
+def test_two_packs_that_share_a_name_are_refused(pack, tmp_path):
+    shutil.copy(pack / "seen.scan", tmp_path)
+    result = command("train", pack, tmp_path, "--out", tmp_path / "run")
+    assert (result.exit_code, "two cases are named seen" in result.stderr) == (2, True)
+
+
 def test_an_interrupted_fit_goes_on_from_its_checkpoint(pack, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "EVERY_S", 0)
     monkeypatch.setattr(loop, "REPORT_EVERY_STEPS", 1)
 
-    def fitting():
+    def fitting(network):
         torch.manual_seed(0)
         settings = {"seed": 0, "device": torch.device("cpu"), "checkpoint": tmp_path / "checkpoint"}
-        return loop.fit(
-            DETECTOR.network(), DetectorLesson(), [pack / "seen.scan"], replace(BRIEF, steps=6), **settings
-        )
+        return loop.fit(network, DetectorLesson(), [pack / "seen.scan"], replace(BRIEF, steps=6), **settings)
 
-    interrupted = fitting()
+    interrupted = fitting(DETECTOR.network())
     assert [next(interrupted)[0] for _ in range(4)] == [1, 2, 3, 4]
-    assert [step for step, _ in fitting()] == [4, 5, 6]
+    resumed = DETECTOR.network()
+    assert [step for step, _ in fitting(resumed)] == [4, 5, 6]
+    assert resumed.stem.norm.num_batches_tracked == 6
 
 
 def test_training_windows_are_the_appliance_s():
