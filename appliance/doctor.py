@@ -13,9 +13,12 @@ from scipy import ndimage
 
 from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
+from appliance.errors import ClotwatchError
 from appliance.imaging.series import find_series
 from appliance.pipeline import Analyser
+from appliance.results.delivery.pacs import Pacs
 from appliance.results.result import Verdict
+from appliance.service.config import Config
 from engines.backend import Backend, open_backend
 from engines.discovery import gpu_faults
 from engines.errors import EngineError
@@ -55,6 +58,20 @@ def run_checks(model: str, backend: str) -> Iterator[Check]:
             yield Check("references", False, str(error))
         yield _phantom(analyser, clots=True)
         yield _phantom(analyser, clots=False)
+
+
+def check_destinations(config: Config) -> Iterator[Check]:
+    """Each PACS is called, and sent nothing. A webhook is not called, since that would page someone."""
+    for destination in config.destinations:
+        try:
+            destination.check()
+            if isinstance(destination, Pacs):
+                destination.knock()
+        except ClotwatchError as error:
+            yield Check(destination.name, False, str(error))
+        else:
+            called = isinstance(destination, Pacs)
+            yield Check(destination.name, True, "takes our key images" if called else "set up; not called")
 
 
 def _machine() -> Check:

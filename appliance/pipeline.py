@@ -46,7 +46,7 @@ class Examination:
     reason: str | None
     limitations: tuple[str, ...] = ()
     quality: Quality = field(default_factory=Quality)
-    #: Those that pass the operating point.
+    #: Those that pass the operating point, the largest first.
     emboli: tuple[Embolus, ...] = ()
     #: All, whatever their score.
     candidates: tuple[Finding, ...] = ()
@@ -168,7 +168,8 @@ class Analyser:
                 candidates = find_emboli(
                     self._detector, Search(volume, hu, anatomy, contrast.lumen_hu, report)
                 )
-        emboli = tuple(e for e in candidates if e.finding.score >= self.model.manifest.operating_point)
+        passed = (e for e in candidates if e.finding.score >= self.model.manifest.operating_point)
+        emboli = tuple(sorted(passed, key=lambda embolus: -embolus.finding.volume_ml))
         verdict, reason = gate.judge(flaws, found=bool(emboli))
         return Examination(
             verdict,

@@ -1,16 +1,22 @@
 """`clotwatch doctor`."""
 
+from itertools import chain
+from pathlib import Path
+
 from appliance.cli.exits import ExitCode
 from appliance.cli.output import print_json
-from appliance.doctor import run_checks
+from appliance.doctor import check_destinations, run_checks
 from appliance.results.result import NOTICE
 from appliance.results.wording import printable
+from appliance.service.config import load_config
+from appliance.service.logs import mute_libraries
 
 
-def doctor(*, as_json: bool, model: str, backend: str) -> ExitCode:
+def doctor(*, as_json: bool, file: Path | None, model: str | None, backend: str | None) -> ExitCode:
     """Each line is printed as its check ends, since building engines can take minutes."""
-    failed = []
-    for check in run_checks(model, backend):
+    mute_libraries()
+    config, failed = load_config(file, inbox=None if file else ".", model=model, backend=backend), []
+    for check in chain(check_destinations(config), run_checks(config.model, config.backend)):
         if as_json:
             print_json(check)
         else:

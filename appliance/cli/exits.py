@@ -43,7 +43,9 @@ def explain(error: BaseException) -> ExitCode:
             complain(str(error))
             return ExitCode.NO_ENGINE
         case ModuleNotFoundError(name=str(package)):
-            complain(f"This command needs {package}; install the extra that the README names for it.")
+            complain(
+                f"This command needs {package}; `pip install '.[train]'`, or '.[evaluate]' only to score."
+            )
             return ExitCode.FAILED
         case OSError(strerror=str(cause)):
             _discard_output()

@@ -144,13 +144,16 @@ def doctor(
     json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object a line, one line a check.")
     ] = False,
-    model: Annotated[str, MODEL] = "default",
-    backend: Annotated[str, BACKEND] = "auto",
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Check these settings, and call each PACS.")
+    ] = None,
+    model: Annotated[str | None, MODEL] = None,
+    backend: Annotated[str | None, BACKEND] = None,
 ) -> None:
     """Check this machine end to end; exit 0 if it is fit for service."""
     from appliance.cli.doctor import doctor
 
-    raise typer.Exit(doctor(as_json=json, model=model, backend=backend))
+    raise typer.Exit(doctor(as_json=json, file=config, model=model, backend=backend))
 
 
 def main() -> None:

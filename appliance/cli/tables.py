@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -11,6 +12,7 @@ from rich.text import Text
 from appliance.results.result import NOTICE, Result, Verdict
 from appliance.results.wording import (
     NOT_DETECTED_CAUTION,
+    UNDELIVERED,
     VERDICT_LABELS,
     describe_correction,
     describe_finding,
@@ -64,7 +66,9 @@ def _cell(*lines: Line) -> Text:
 
 
 def _result_row(folder: str, result: Result) -> tuple[Text, Text, Text]:
-    return _cell(*_series(result), (f"{folder}/", "")), _cell(*_verdict(result)), _cell(*_details(result))
+    saved = [(f"saved in {Path(str(path)).parent}", "dim")] if (path := result.files.get("json")) else []
+    details = _cell(*_details(result), *saved)
+    return _cell(*_series(result), (f"{folder}/", "")), _cell(*_verdict(result)), details
 
 
 def _entry_row(entry: Entry) -> tuple[Text, Text, Text]:
@@ -83,6 +87,10 @@ def _entry_row(entry: Entry) -> tuple[Text, Text, Text]:
         details.append((f"Revision {entry.revision}; supersedes: {VERDICT_LABELS[entry.supersedes]}", "cyan"))
     if entry.result and entry.study_verdict and entry.study_verdict is not entry.result.verdict:
         details.append((f"The study's verdict: {VERDICT_LABELS[entry.study_verdict]}", "bold"))
+    if entry.delivery in UNDELIVERED:
+        details.append(
+            (f"The study's result is {UNDELIVERED[entry.delivery]}; the dashboard says why.", "yellow")
+        )
     if entry.replaced_by:
         details.append((describe_replacement(entry.replaced_by), "bold yellow"))
     return _cell(*series, (f"series {entry.id}", "dim")), _cell(*verdict), _cell(*details)

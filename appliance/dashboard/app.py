@@ -101,7 +101,7 @@ class Dashboard(App[None]):
             self._work, self._shown = work, wanted
         if changed or self._work.queue:
             self._queue.show(self._work)
-        self._health.show(pulse, self._work.pending)
+        self._health.show(pulse, self._work.pending, self._work.held)
         self._show_trouble(pulse.health.trouble)
 
     async def _show_work(self, work: feed.Work, *, names: bool) -> None:

@@ -7,10 +7,9 @@ from textual.widgets.option_list import Option
 from appliance.dashboard.feed import Study
 from appliance.dashboard.text import ALARM, DIM, VERDICT_STYLES, WARN, cell, minute, plain
 from appliance.results.result import Verdict
-from appliance.results.wording import VERDICT_LABELS, describe_total
+from appliance.results.wording import UNDELIVERED, VERDICT_LABELS, describe_total
 
 _WIDTHS = {"": 3, "Verdict": 16, "Accession": 16, "Scanned": 11, "Patient": 22}
-_DELIVERIES = {"pending": "not yet delivered", "held": "held back"}
 
 
 def heading(*, names: bool) -> Content:
@@ -68,12 +67,12 @@ def _remarks(study: Study) -> list[Content]:
         and (result.replaces.other_patient or result.replaces.verdict is not result.verdict)
         else None,
         "a series failed" if study.failed_series_id not in (None, study.series_id) else None,
-        _DELIVERIES.get(study.delivery or ""),
+        UNDELIVERED.get(study.delivery or ""),
     ]
     found = [plain(describe_total(result))] if result.verdict is Verdict.SUSPECTED else []
     rest = [result.reason, *result.limitations, "phantom" * result.phantom]
     return [
-        *found,
         *(plain(text, WARN) for text in warnings if text),
+        *found,
         *(plain(text, DIM) for text in rest if text),
     ]

@@ -14,7 +14,7 @@ from appliance.service import figures, requests
 from appliance.service.database import reading
 from appliance.service.health import Health, read_health
 from appliance.service.state import LEDGER_NAME, REQUESTS_NAME
-from appliance.service.status import Entry, select_entries
+from appliance.service.status import DELIVERY, Entry, select_entries
 
 MAX_ROWS = 100
 _UNACKNOWLEDGED = "studies.verdict = 'suspected' AND acknowledged_at IS NULL"
@@ -79,6 +79,7 @@ class Work:
     #: Rises with each new suspected study, whatever is searched for.
     latest_alert: int
     pending: int
+    held: int
     latency: figures.Latency
 
 
@@ -114,7 +115,8 @@ def read_work(state: Path, search: str, shown: Filter) -> Work:
             unacknowledged=figures.count_unacknowledged(db)
             - sum(study.result_id in asked for study in pinned),
             latest_alert=db.execute(latest + _UNACKNOWLEDGED).fetchone()[0],
-            pending=sum(figures.count_pending(db).values()),
+            pending=sum(figures.count_deliveries(db, "pending").values()),
+            held=sum(figures.count_deliveries(db, "held").values()),
             latency=figures.read_latency(db),
         )
 
@@ -128,14 +130,13 @@ def read_details(state: Path, study: Study) -> tuple[list[Entry], list[Delivery]
 
 def _studies(db: sqlite3.Connection, condition: str, search: str) -> list[Study]:
     matches = """
-        AND studies.key IN (SELECT study FROM series WHERE instr(
+        AND studies.key IN (SELECT study FROM series WHERE lower(:search) = 'series ' || id OR instr(
             lower(accession || ' ' || patient_name || ' ' || patient_id || ' ' || scanned_at), lower(:search)
         ))"""
     query = f"""
         SELECT studies.*, series_id, json, patient_name, patient_id, scanned_at, replaced_by,
             (SELECT max(id) FROM series WHERE study = studies.key AND +state = 'failed') AS failed_series_id,
-            (SELECT state FROM deliveries WHERE study = studies.key
-                ORDER BY state != 'pending', result_id DESC, state LIMIT 1) AS delivery
+            {DELIVERY} AS delivery
         FROM (SELECT * FROM studies WHERE {condition} {matches if search else ""}
             ORDER BY result_id DESC LIMIT {MAX_ROWS}) AS studies
         JOIN results ON results.id = result_id JOIN series ON series.id = series_id"""

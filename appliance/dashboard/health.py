@@ -19,7 +19,7 @@ _BETWEEN = Content.styled(" · ", DIM)
 
 
 class HealthBar(Static):
-    def show(self, pulse: Pulse, pending: int) -> None:
+    def show(self, pulse: Pulse, pending: int, held: int) -> None:
         liveness, beat = pulse.health.liveness, pulse.health.beat
         alive = liveness in (Liveness.RUNNING, Liveness.STARTING)
         since = f" since {minute(beat.started_at if alive else beat.at)}" if beat else ""
@@ -32,6 +32,8 @@ class HealthBar(Static):
                 plain("inbox reachable") if beat.inbox_reachable else plain("INBOX UNREACHABLE", ALARM)
             )
         second.append(plain(f"{pending} to deliver", WARN * bool(pending)))
+        if held:
+            second.append(plain(f"{held} held back", WARN))
         if gpu := beat and alive and beat.gpu:
             second.append(plain(f"GPU {gpu.percent}% {gpu.used_gb:.1f}/{gpu.total_gb:.0f} GB"))
         lines = [_BETWEEN.join(first), _BETWEEN.join(second)]

@@ -154,7 +154,8 @@ def judge(flaws: list[Flaw], *, found: bool) -> tuple[Verdict, str | None]:
         return Verdict.NOT_DETECTED, None
     if severity == Severity.NOT_A_CHEST:
         return Verdict.SKIPPED, next(flaw.reason for flaw in flaws if flaw.severity == severity)
-    return Verdict.NOT_ASSESSABLE, ". ".join(flaw.reason for flaw in flaws if flaw.severity > Severity.LIMITS)
+    first, *more = (flaw.reason for flaw in flaws if flaw.severity > Severity.LIMITS)
+    return Verdict.NOT_ASSESSABLE, ". ".join([first, *(reason[0].upper() + reason[1:] for reason in more)])
 
 
 def limitations(flaws: list[Flaw], verdict: Verdict) -> list[str]:

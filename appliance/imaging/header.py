@@ -55,6 +55,8 @@ class Header:
     sharp: bool = False
     #: Why a file that may hold a scan was not opened. It stands as a series of its own.
     unopened: str | None = None
+    #: What the system said, if it would not let the file be read.
+    denied: str | None = None
 
 
 def read_headers(path: Path) -> list[Header]:
@@ -71,8 +73,8 @@ def read_headers(path: Path) -> list[Header]:
         return _read_zip(path)
     except FileNotFoundError:
         return []
-    except OSError:
-        return [Header(path)] if _was_dicom(b"", path) else []
+    except OSError as error:
+        return [Header(path, denied=error.strerror)] if _was_dicom(b"", path) else []
 
 
 def _read_zip(path: Path) -> list[Header]:

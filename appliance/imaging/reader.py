@@ -142,10 +142,13 @@ def _compare_repeats(
 
 def _unused_files(headers: Sequence[Header]) -> Iterator[str]:
     arrived = {header.instance_uid for header in headers if header.whole and is_unique(header.instance_uid)}
-    broken = sum(not (header.key or header.refusal or header.instance_uid in arrived) for header in headers)
-    if broken:
-        files = "1 file is" if broken == 1 else f"{broken} files are"
-        yield f"{files} truncated or damaged, so slices may be missing; send the series again"
+    unused = Counter(h.denied for h in headers if not (h.key or h.refusal or h.instance_uid in arrived))
+    for denial, count in unused.items():
+        files = "1 file is" if count == 1 else f"{count} files are"
+        if denial:
+            yield f"{files} unreadable ({denial}), so slices may be missing; check their permissions"
+        else:
+            yield f"{files} truncated or damaged, so slices may be missing; send the series again"
     if unplaced := sum(header.unplaced for header in headers if not header.refusal):
         yield (
             f"the position, orientation or pixel spacing is missing from {unplaced} of the images; "

@@ -124,8 +124,14 @@ class Receiver:
 
 
 def _admit(event: Any, listener: Listener) -> None:
-    caller = event.assoc.requestor
-    if not listener.admits(caller.primitive.calling_ae_title.strip(), caller.address):
-        log.warning("A caller at %s was refused: `callers` does not list it.", caller.address)
+    """pynetdicom itself refuses a wrong called title, but says so only in a log that we do not keep."""
+    request, address = event.assoc.requestor.primitive, event.assoc.requestor.address
+    calling, called = request.calling_ae_title.strip(), request.called_ae_title.strip()
+    if not listener.admits(calling, address):
+        log.warning("The caller %r at %s was refused: `callers` does not list that pair.", calling, address)
         event.assoc.acse.send_reject(*_UNKNOWN_CALLER)
         event.assoc.kill()
+    elif called != listener.ae_title:
+        log.warning(
+            "The caller %r was refused: it calls %r, and we are %r.", calling, called, listener.ae_title
+        )

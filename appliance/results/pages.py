@@ -16,7 +16,7 @@ from appliance.results.views import AXIAL, CORONAL, INK, SAGITTAL, View, font
 from appliance.results.wording import MARK
 
 SIZE = (1048, 1148)
-#: The best findings get a page. All are in the SEG, the SR and the JSON.
+#: The largest findings get a page. All are in the SEG, the SR and the JSON.
 MAX_PAGES = 12
 #: `not_detected` is not green: it is no all-clear.
 BANNERS = {Verdict.SUSPECTED: (176, 28, 28), Verdict.NOT_ASSESSABLE: (140, 92, 0)}
@@ -107,7 +107,9 @@ def _paragraphs(reading: Reading) -> Iterator[tuple[str, tuple[int, int, int], i
 
 
 def _finding(result: Result, figure: Figure) -> Image.Image:
-    page = _page(result, figure.title, figure.place)
+    page = _page(
+        result, figure.title, figure.place + "; see the summary for limitations" * bool(result.limitations)
+    )
     for index, picture in enumerate(figure.views):
         row, column = divmod(index, 2)
         page.paste(picture, (_GAP + column * (_VIEW + _GAP), _TOP + row * (_VIEW + _GAP)))

@@ -21,6 +21,7 @@ HEADLINES = {
 }
 #: The colour of a finding's outline.
 MARK = (255, 196, 0)
+UNDELIVERED = {"pending": "not yet delivered", "held": "held back"}
 READ_UNAIDED = "have the scan read without it, and report this"
 NO_FILES = "Not all images and reports of this result could be made."
 NOT_DETECTED_CAUTION = "No embolus was detected; the scan still needs a radiologist's reading."
@@ -43,7 +44,9 @@ def describe_total(result: Result) -> str:
 def describe_verdict(result: Result) -> str:
     """One sentence to stand under the verdict."""
     if result.verdict is Verdict.SUSPECTED:
-        return f"{describe_total(result)}."
+        largest = max(result.findings, key=lambda finding: finding.volume_ml)
+        which = "the largest is " * (len(result.findings) > 1)
+        return f"{describe_total(result)}; {which}{largest.side} {largest.level}."
     reason = result.reason or NOT_DETECTED_CAUTION
     return f"{reason[0].upper()}{reason[1:].removesuffix('.')}."
 

@@ -23,8 +23,15 @@ def carry_out(
             _resend(db, request.target, destinations)
         else:
             _acknowledge(db, request)
-        log.info("%s asked to %s.", request.by, request.action)
+        log.info("%s asked to %s series %s.", request.by, request.action, _series_of(db, request))
         request.path.unlink(missing_ok=True)
+
+
+def _series_of(db: sqlite3.Connection, request: Request) -> int | None:
+    if request.action is Action.RETRY:
+        return request.target
+    row = db.execute("SELECT series_id FROM results WHERE id = ?", (request.target,)).fetchone()
+    return row[0] if row else None
 
 
 def _acknowledge(db: sqlite3.Connection, request: Request) -> None:

@@ -48,7 +48,8 @@ def load_config(file: Path | None, **flags: str | Path | None) -> Config:
     try:
         return msgspec.convert(settings, Config, dec_hook=_decode_path)
     except msgspec.ValidationError as error:
-        raise InputError(f"{file} has a wrong setting ({error}); correct it and start again.") from error
+        remedy = "the example config and docs/configuration.md show each one"
+        raise InputError(f"{file} has a wrong setting ({error}); {remedy}.") from error
 
 
 def _read(file: Path) -> dict[str, object]:

@@ -3,6 +3,7 @@
 import sqlite3
 from dataclasses import dataclass
 from math import ceil
+from typing import Literal
 
 import msgspec
 
@@ -45,8 +46,10 @@ def count_studies(db: sqlite3.Connection) -> dict[str, int]:
     return dict(db.execute("SELECT verdict, count(*) FROM studies GROUP BY verdict"))
 
 
-def count_pending(db: sqlite3.Connection) -> dict[str, int]:
-    return dict(db.execute("SELECT destination, count(*) FROM deliveries WHERE state = 'pending' GROUP BY 1"))
+def count_deliveries(db: sqlite3.Connection, state: Literal["pending", "held"]) -> dict[str, int]:
+    return dict(
+        db.execute("SELECT destination, count(*) FROM deliveries WHERE state = ? GROUP BY 1", (state,))
+    )
 
 
 def count_unacknowledged(db: sqlite3.Connection) -> int:

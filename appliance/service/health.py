@@ -54,7 +54,7 @@ class Health(msgspec.Struct, frozen=True):
             cause = f": {beat.fault}" if beat and beat.fault else since
             return f"The daemon has stalled{cause}. No scan is being analysed."
         if beat and not beat.inbox_reachable:
-            return "The inbox cannot be read. Scans that are sent there are not being analysed."
+            return "The inbox, or a folder in it, cannot be read. Scans there are not being analysed."
         return None
 
 

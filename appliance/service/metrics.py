@@ -46,9 +46,9 @@ class _Ledger(Collector):
                 "verdict",
                 dict.fromkeys(Verdict, 0) | figures.count_studies(db),
             )
-            yield _by(
-                "deliveries_pending", "Results not yet delivered", "destination", figures.count_pending(db)
-            )
+            pending, held = figures.count_deliveries(db, "pending"), figures.count_deliveries(db, "held")
+            yield _by("deliveries_pending", "Results not yet delivered", "destination", pending)
+            yield _by("deliveries_held", "Results that will not be sent", "destination", held)
             yield _gauge(
                 "unacknowledged",
                 "Suspected studies that nobody has acknowledged",

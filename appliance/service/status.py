@@ -42,6 +42,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     study_verdict: Verdict | None = None
     acknowledged_by: str | None = None
     acknowledged_at: datetime | None = None
+    #: Of the study's verdict: pending, held or sent.
+    delivery: str | None = None
 
     def as_json(self) -> dict[str, object]:
         """The result's fields, empty while there is no result, and those of the ledger."""
@@ -61,18 +63,21 @@ _NO_RESULT: dict[str, object] = dict.fromkeys(Result.__struct_fields__) | {
 }
 _RESULT = msgspec.json.Decoder(Result)
 
+#: The least advanced of a study's deliveries.
+DELIVERY = """(SELECT state FROM deliveries WHERE study = studies.key
+    ORDER BY state != 'pending', result_id DESC, state LIMIT 1)"""
 #: A series whose verdict is out is `running` until its files are written too.
-_ENTRIES = """
+_ENTRIES = f"""
     SELECT series.id, study_uid, series_uid, accession, slices, phantom, failure, series.last_file_at,
         replaced_by, iif(state IN ('done', 'failed') AND NOT latest.reported, 'running', state) AS state,
         latest.json, coalesce(latest.revision, 0) AS revision, earlier.verdict AS supersedes,
-        studies.verdict AS study_verdict, acknowledged_by, acknowledged_at
+        studies.verdict AS study_verdict, acknowledged_by, acknowledged_at, {DELIVERY} AS delivery
     FROM series
     LEFT JOIN results AS latest ON latest.series_id = series.id
         AND latest.revision = (SELECT max(revision) FROM results WHERE series_id = series.id)
     LEFT JOIN results AS earlier ON earlier.series_id = series.id AND earlier.revision = latest.revision - 1
     LEFT JOIN studies ON studies.key = study
-    WHERE series.id IN ({})
+    WHERE series.id IN ({{}})
     ORDER BY series.id
 """
 

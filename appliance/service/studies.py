@@ -1,5 +1,6 @@
 """A study has one current verdict, and only a change in it is announced. The caller commits."""
 
+import logging
 import sqlite3
 from collections.abc import Sequence
 from uuid import uuid4
@@ -12,6 +13,8 @@ from appliance.results.delivery.destination import Destination
 from appliance.results.result import Replaced, Result, Verdict
 from appliance.results.wording import NO_FILES
 from appliance.service.database import timestamp
+
+log = logging.getLogger(__name__)
 
 #: From the lowest.
 RANKS = (Verdict.SKIPPED, Verdict.NOT_ASSESSABLE, Verdict.NOT_DETECTED, Verdict.SUSPECTED)
@@ -57,8 +60,13 @@ def enqueue(db: sqlite3.Connection, result_id: int, destination: Destination) ->
     insert = """
         INSERT INTO deliveries (result_id, study, destination, needs_files, state, note)
         SELECT results.id, study, ?1, ?2, iif(?2 AND held NOTNULL, 'held', 'pending'), iif(?2, held, NULL)
-        FROM results JOIN series ON series.id = series_id WHERE results.id = ?3"""
-    db.execute(insert, (destination.name, destination.needs_files, result_id))
+        FROM results JOIN series ON series.id = series_id WHERE results.id = ?3
+        RETURNING note, (SELECT series_id FROM results WHERE id = ?3)"""
+    for note, series_id in db.execute(
+        insert, (destination.name, destination.needs_files, result_id)
+    ).fetchall():
+        if note:
+            log.warning("Series %d is held back from %s: %s.", series_id, destination.name, note)
 
 
 def decode(text: str) -> Result:

@@ -29,7 +29,9 @@ def prepare(
     seeds: Seeds = None,
 ) -> None:
     """Label the anatomy of scans and pack them, to train on them often or on another machine."""
-    print(f"{out} holds {len(_fill_pack(data, out, seeds))} packed scans.")
+    print(
+        f"{out} holds {len(_fill_pack(data, out, seeds))} packed scans, of which two are generated phantoms."
+    )
 
 
 def train(

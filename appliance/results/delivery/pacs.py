@@ -7,6 +7,8 @@ from appliance.results.delivery.destination import TIMEOUT_S, DeliveryError, Des
 from appliance.results.result import Result
 from appliance.settings import OUR_AE_TITLE, AeTitle, Port
 
+_NO_CAPTURES = "the PACS does not take Secondary Capture images; allow them there"
+
 
 class Pacs(Destination, frozen=True, kw_only=True):
     needs_files: ClassVar[bool] = True
@@ -35,7 +37,7 @@ class Pacs(Destination, frozen=True, kw_only=True):
         try:
             known = {context.abstract_syntax for context in association.accepted_contexts}
             if objects[0].SOPClassUID not in known:
-                raise DeliveryError("the PACS does not take Secondary Capture images; allow them there")
+                raise DeliveryError(_NO_CAPTURES)
             for dataset in (dataset for dataset in objects if dataset.SOPClassUID in known):
                 status = association.send_c_store(dataset).get("Status")
                 if status is None:
@@ -46,6 +48,12 @@ class Pacs(Destination, frozen=True, kw_only=True):
             association.release()
         unknown = [dataset.Modality for dataset in objects if dataset.SOPClassUID not in known]
         return f"without the {' and '.join(unknown)}, which the PACS does not take" if unknown else None
+
+    def knock(self) -> None:
+        """Raises unless it would take our key images now. Nothing is stored."""
+        from pydicom.uid import SecondaryCaptureImageStorage
+
+        self._associate({SecondaryCaptureImageStorage}).release()
 
     def _associate(self, classes: set[str]) -> Any:
         from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
@@ -64,8 +72,10 @@ class Pacs(Destination, frozen=True, kw_only=True):
         )
         if association.is_rejected:
             raise DeliveryError("the PACS rejected the association; check both AE titles")
+        if not association.is_established and association.rejected_contexts:
+            raise DeliveryError(_NO_CAPTURES)
         if not association.is_established:
             raise DeliveryError(
-                "the PACS cannot be reached, or takes none of our objects; check `host` and `port`"
+                f"the PACS cannot be reached at {self.host}:{self.port}; check those, and `tls`"
             )
         return association

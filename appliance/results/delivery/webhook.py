@@ -17,7 +17,7 @@ HeaderText = Annotated[str, msgspec.Meta(pattern=r"^[!-~][ -~]*\Z")]
 
 class Webhook(Destination, frozen=True, kw_only=True):
     needs_files: ClassVar[bool] = False
-    url: Annotated[str, msgspec.Meta(pattern=r"^https?://[!-~]+\Z")]
+    url: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]
     verdicts: tuple[Literal["suspected", "not_detected", "not_assessable"], ...] = ("suspected",)
     #: Whether it is told who the patient is.
     identifiers: bool = False
@@ -26,6 +26,8 @@ class Webhook(Destination, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         url = urlsplit(self.url)
+        if url.scheme not in ("http", "https"):
+            raise ValueError("`url` must start with http:// or https://")
         if not url.hostname or url.port == 0 or url.username:
             raise ValueError("`url` needs a host, and credentials go in `headers`")
 

@@ -12,6 +12,8 @@ from engines import backend
 from engines.model import load_model, save_manifest
 from engines.verification import Comparison
 from tests.appliance.cli.commands import INSTALLED, run
+from tests.appliance.peers import Orthanc
+from tests.appliance.service.kit import free_port
 
 
 def failed_checks(*arguments):
@@ -52,3 +54,14 @@ def test_a_gpu_that_is_present_but_unused_is_not(monkeypatch):
 @pytest.mark.parametrize("option", ["--model", "--backend"])
 def test_what_cannot_be_opened_is_named(option):
     assert "abacus" in failed_checks(option, "abacus")["back end"]
+
+
+def test_the_config_s_model_is_loaded_and_each_pacs_is_called(tmp_path):
+    orthanc, config = Orthanc(tmp_path), tmp_path / "clotwatch.toml"
+    pacs = '[[pacs]]\nname = "{}"\nhost = "127.0.0.1"\nport = {}\nae_title = "ORTHANC"\n'
+    archives = pacs.format("up", orthanc.port) + pacs.format("down", free_port())
+    config.write_text(f'inbox = "in"\nmodel = "abacus"\n{archives}')
+    with orthanc.running():
+        failed = failed_checks("--config", str(config))
+    assert list(failed) == ["down", "back end"]
+    assert "cannot be reached at 127.0.0.1" in failed["down"]

@@ -99,6 +99,8 @@ def test_search_filter_retry_and_the_mouse(busy):
     async def script(press):
         screen = await press("slash", *"doe", "enter")
         assert ("! SUSPECTED" in screen, "o not detected" in screen) == (True, False)
+        screen = await press("escape", "slash", *"series", "space", "2", "enter")
+        assert ("! SUSPECTED" in screen, "o not detected" in screen) == (False, True)
         assert "(none)" in await press("slash", "%")
         assert "! SUSPECTED" not in await press("escape", "f", "f")
         await press.click("Detections", offset=(10, 0))

@@ -70,7 +70,7 @@ def test_with_no_artery_to_measure_nothing_is_suspected():
         (scan_of(300), "skipped", "another body part"),
         (scan_of(30), "not_assessable", "30 mm long"),
         (scan_of(300, hu=1024), "not_assessable", "Rescale Slope and Intercept"),
-        (scan_of(300, defects=("slices 9 to 290 are missing",)), "not_assessable", "slices 9 to 290"),
+        (scan_of(300, defects=("slices 9 to 290 are missing",)), "not_assessable", "Slices 9 to 290"),
     ],
 )
 def test_little_lung_is_another_body_part_only_in_a_long_and_sound_series(scan, verdict, named):

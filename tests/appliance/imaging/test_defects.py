@@ -1,5 +1,7 @@
 """What was not seen is always named."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -161,3 +163,16 @@ def test_unreadable_series_names_its_cause_and_no_patient(tmp_path, attributes, 
 def test_one_slice_is_no_volume(tmp_path):
     with pytest.raises(UnreadableSeriesError, match="only one slice"):
         read(write(tmp_path)[0])
+
+
+def test_a_file_that_may_not_be_read_is_not_called_damaged(tmp_path, monkeypatch):
+    last, open_file = write(tmp_path)[-1], Path.open
+
+    def refusing(path, *arguments, **options):
+        if path == last:
+            raise PermissionError(13, "Permission denied")
+        return open_file(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", refusing)
+    (defect,) = read(tmp_path).defects
+    assert defect.startswith("1 file is unreadable (Permission denied)")

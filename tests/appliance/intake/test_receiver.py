@@ -64,14 +64,16 @@ def test_a_sender_that_was_refused_an_image_has_not_finished(tmp_path, monkeypat
     assert (arrival.series.slices, receiver.finished(arrival)) == (len(files) - 1, False)
 
 
-def test_only_listed_callers_at_their_addresses_are_answered(tmp_path):
+def test_only_listed_callers_at_their_addresses_are_answered(tmp_path, caplog):
     with receiving(tmp_path) as (_, port):
         answered = [
             caller for caller in (*CALLERS, "CT2") if not dcmtk("echoscu", port, caller=caller).returncode
         ]
+        assert dcmtk("echoscu", port, "-aec", "WRONG").returncode
         with pytest.raises(InputError, match="cannot listen"), receiving(tmp_path, port=port):
             pass
     assert answered == ["CT1"]
+    assert ("'CT2' at 127.0.0.1" in caplog.text, "calls 'WRONG'" in caplog.text) == (True, True)
 
 
 def test_low_disk_is_refused_and_nothing_is_kept(tmp_path):

@@ -105,7 +105,7 @@ def test_report_outlives_a_lost_worker(bench):
     assert (bench.report_faults, "key_images" in bench.entries[0].result.files) == ([], True)
 
 
-def test_anonymised_patients_are_separate_studies_and_are_held_back_from_the_pacs(bench):
+def test_anonymised_patients_are_separate_studies_and_are_held_back_from_the_pacs(bench, caplog):
     for seed, accession in enumerate(["CLOT", "CLEAR"]):
         bench.judge(accession, seed, **ANONYMISED)
     assert [(e.study_verdict, e.result.replaces) for e in bench.entries] == [
@@ -114,6 +114,8 @@ def test_anonymised_patients_are_separate_studies_and_are_held_back_from_the_pac
     ]
     states = bench.db.execute("SELECT destination, state FROM deliveries ORDER BY id").fetchall()
     assert list(map(tuple, states)) == [("pager", "pending"), ("pacs", "held"), ("pacs", "held")]
+    assert [entry.delivery for entry in bench.entries] == ["pending", "held"]
+    assert "Series 2 is held back from pacs" in caplog.text
 
 
 def test_failure_goes_to_the_pacs_and_a_skipped_series_nowhere(bench):

@@ -37,6 +37,7 @@ def examination(*candidates, verdict=None, outline=()):
     return SimpleNamespace(
         verdict=verdict or (Verdict.SUSPECTED if findings else Verdict.NOT_DETECTED),
         reason=None,
+        gpu_fault=None,
         limitations=(),
         quality=Quality(artery_hu=380),
         findings=findings,
