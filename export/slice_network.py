@@ -34,10 +34,11 @@ class SliceUNet(Network):
         return logits
 
     def load(self, weights: dict[str, Tensor]) -> Network:
-        """A network for one slice can start from one for several, as if shown copies of that slice."""
+        """It can start from one for another slab, as if that were shown copies of our middle slice."""
         first = "down.0.0.conv.weight"
-        if first in weights and self.get_parameter(first).shape[1] == 1:
-            weights = weights | {first: weights[first].sum(1, keepdim=True)}
+        if first in weights and weights[first].shape[1] != (slices := self.get_parameter(first).shape[1]):
+            beside = (0, 0, 0, 0, slices // 2, slices // 2)
+            weights = weights | {first: functional.pad(weights[first].sum(1, keepdim=True), beside)}
         return super().load(weights)
 
 

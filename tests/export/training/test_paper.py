@@ -76,6 +76,13 @@ def test_one_slice_starts_from_five_as_if_shown_copies():
     assert torch.allclose(one(image), five(image.expand(1, 5, 32, 32)), atol=1e-5)
 
 
+def test_five_slices_start_from_one_by_seeing_only_their_middle():
+    one = slice_design(SLICINGS["unet-2d"], 2).network().eval()
+    five = slice_design(SLICINGS["unet-2.5d"], 2).network().load(one.state_dict()).eval()
+    slab = torch.rand(1, 5, 32, 32)
+    assert torch.allclose(five(slab), one(slab[:, 2:3]), atol=1e-5)
+
+
 def test_a_small_clot_is_not_lost_beside_one_16_times_its_size():
     def cost_of_missing(side):
         target = torch.zeros(1, 48, 48, dtype=torch.uint8)
