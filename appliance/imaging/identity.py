@@ -72,4 +72,4 @@ def _geometry(image: Elements) -> list[int]:
 
 def _values(file: Elements, keywords: tuple[str, ...]) -> list[bytes]:
     """A name may or may not end in the separators of its empty parts."""
-    return [file.raw(keyword).strip(b" \0").rstrip(b"^=") for keyword in keywords]
+    return [file.raw(k).strip(b" \0").rstrip(b"^=" if k == "PatientName" else b"") for k in keywords]

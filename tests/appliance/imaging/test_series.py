@@ -96,6 +96,12 @@ def test_parts_in_two_folders_with_no_unique_uid_are_not_taken_for_one_patient(t
         read(tmp_path)
 
 
+def test_ids_that_differ_only_in_a_last_sign_are_two_patients(tmp_path):
+    for patient_id in ("A1", "A1="):
+        write(tmp_path / patient_id, PatientID=patient_id)
+    assert len(find_series([tmp_path])) == 2
+
+
 def test_a_counted_study_uid_joins_no_studies(tmp_path):
     for seed in (1, 2):
         write(tmp_path / str(seed), seed=seed, StudyInstanceUID="1.2.3.4.5.6", PatientName="X", PatientID="X")
