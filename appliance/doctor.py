@@ -11,13 +11,13 @@ from time import perf_counter
 import msgspec
 from scipy import ndimage
 
+from appliance.delivery.pacs import Pacs
 from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
+from appliance.domain.result import Verdict
 from appliance.errors import ClotwatchError
 from appliance.imaging.series import find_series
 from appliance.pipeline import Analyser
-from appliance.results.delivery.pacs import Pacs
-from appliance.results.result import Verdict
 from appliance.service.config import Config
 from engines.backend import Backend, open_backend
 from engines.discovery import gpu_faults
@@ -102,7 +102,7 @@ def _phantom(analyser: Analyser, *, clots: bool) -> Check:
     with TemporaryDirectory(prefix="clotwatch-doctor-") as folder:
         write_series(phantom.volume, Path(folder), seed=0)
         (series,) = find_series([Path(folder)])
-        result = analyser.analyse(series)
+        result = analyser.analyse(series).result
     near_clot = ndimage.maximum_filter(phantom.clot, 3)
     hits = sum(bool(near_clot[phantom.volume.grid.nearest_voxels(f.point_mm)]) for f in result.findings)
     right = 0 < hits == len(result.findings) if clots else result.verdict is Verdict.NOT_DETECTED

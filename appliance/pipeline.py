@@ -10,25 +10,25 @@ from time import perf_counter
 import numpy as np
 from numpy.typing import NDArray
 
-from appliance.detection import quality as gate
-from appliance.detection.anatomy import find_anatomy
-from appliance.detection.contrast import measure_contrast
-from appliance.detection.coverage import measure_coverage
-from appliance.detection.em.search import search_by_em
-from appliance.detection.emboli import Detector, Embolus, Search, find_emboli
-from appliance.detection.motion import measure_motion_mm
-from appliance.detection.quality import Severity
-from appliance.detection.slices import search_slices
-from appliance.detection.tiles import search_tiles
+from appliance.analysis.anatomy.segmentation import find_anatomy
+from appliance.analysis.emboli.candidates import Detector, Embolus, Search, find_emboli
+from appliance.analysis.emboli.tiles import search_tiles
+from appliance.analysis.evidence import Analysis, Evidence
+from appliance.analysis.papers.em.search import search_by_em
+from appliance.analysis.papers.slices import search_slices
+from appliance.analysis.quality import gate
+from appliance.analysis.quality.contrast import measure_contrast
+from appliance.analysis.quality.coverage import measure_coverage
+from appliance.analysis.quality.gate import Severity
+from appliance.analysis.quality.motion import measure_motion_mm
+from appliance.domain.about import About
+from appliance.domain.result import Finding, Quality, Verdict, result_for
 from appliance.errors import NotCandidateError, UnreadableSeriesError
 from appliance.imaging.grid import Grid
 from appliance.imaging.pixels import Decoder
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import Series
 from appliance.imaging.volume import Volume
-from appliance.results.about import About
-from appliance.results.reading import Evidence, Reading
-from appliance.results.result import Finding, Quality, Result, Verdict, result_for
 from engines.backend import Backend, open_backend
 from engines.discovery import gpu_faults
 from engines.errors import EngineError
@@ -39,7 +39,7 @@ Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True, eq=False)
-class Examination:
+class Assessment:
     """What was seen in one volume."""
 
     verdict: Verdict
@@ -102,21 +102,18 @@ class Analyser:
     def about(self) -> About:
         return About(self.model.manifest.name, self._backend.name, self.warnings)
 
-    def analyse(self, series: Series, on_progress: Progress | None = None) -> Result:
-        return self.read(series, on_progress).result
-
-    def read(
+    def analyse(
         self, series: Series, on_progress: Progress | None = None, decoder: Decoder | None = None
-    ) -> Reading:
+    ) -> Analysis:
         """Whatever is wrong with the series becomes its verdict."""
         stages, volume = Stages(on_progress), None
         try:
             with stages.run("read") as report:
                 volume = read_volume(series, report, decoder)
         except NotCandidateError as error:
-            seen = Examination(Verdict.SKIPPED, str(error))
+            seen = Assessment(Verdict.SKIPPED, str(error))
         except UnreadableSeriesError as error:
-            seen = Examination(Verdict.NOT_ASSESSABLE, str(error), quality=Quality(incomplete=True))
+            seen = Assessment(Verdict.NOT_ASSESSABLE, str(error), quality=Quality(incomplete=True))
         else:
             seen = self.examine(volume, stages)
         result = result_for(
@@ -132,9 +129,9 @@ class Analyser:
             warnings=(*self.warnings, seen.gpu_fault) if seen.gpu_fault else self.warnings,
             timings_ms=stages.timings_ms,
         )
-        return Reading(result, volume, Evidence(seen.emboli, seen.chest) if volume else None)
+        return Analysis(result, volume, Evidence(seen.emboli, seen.chest) if volume else None)
 
-    def examine(self, volume: Volume, stages: Stages | None = None) -> Examination:
+    def examine(self, volume: Volume, stages: Stages | None = None) -> Assessment:
         """If the GPU fails, the CPU finishes this scan. The next one tries the GPU again."""
         stages = stages or Stages()
         if not self._backend.on_gpu:
@@ -150,7 +147,7 @@ class Analyser:
     def _on_cpu(self) -> "Analyser":
         return Analyser(self.model, open_backend("cpu"))
 
-    def _examine(self, volume: Volume, stages: Stages) -> Examination:
+    def _examine(self, volume: Volume, stages: Stages) -> Assessment:
         with stages.run("anatomy"):
             hu = self._backend.upload(volume.hu)
             anatomy = find_anatomy(self._anatomy, hu, volume.grid)
@@ -171,7 +168,7 @@ class Analyser:
         passed = (e for e in candidates if e.finding.score >= self.model.manifest.operating_point)
         emboli = tuple(sorted(passed, key=lambda embolus: -embolus.finding.volume_ml))
         verdict, reason = gate.judge(flaws, found=bool(emboli))
-        return Examination(
+        return Assessment(
             verdict,
             reason,
             limitations=(*gate.limitations(flaws, verdict), *volume.notes),

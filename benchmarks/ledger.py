@@ -14,8 +14,8 @@ from measuring import CLOTWATCH, median_seconds, run_clotwatch
 from serving import serving, wait_for
 
 from appliance.dashboard.feed import Filter, read_work
+from appliance.domain.result import Verdict, result_for
 from appliance.imaging.study import Study
-from appliance.results.result import Verdict, result_for
 from appliance.service.database import open_database
 from appliance.service.ledger import Ledger
 from appliance.service.status import State

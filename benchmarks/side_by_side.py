@@ -36,12 +36,12 @@ def compare(folder, analyser):
             "process": lambda: run_clotwatch("scan", folder, "--json", "--backend=cpu"),
             # Every slice costs the same, and all of them would take minutes.
             "paper": torch.inference_mode()(lambda: paper(torch.rand(1, 5, 512, 512))),
-            "warm": lambda: analyser.analyse(*find_series([folder])),
+            "warm": lambda: analyser.analyse(*find_series([folder])).result,
             "peer": lambda: peer(folder),
         },
         REPEATS,
     )
-    result = analyser.analyse(*find_series([folder]))
+    result = analyser.analyse(*find_series([folder])).result
     print(f"  {result.slices} slices, {result.verdict}; ms {result.timings_ms}")
     for label, ours, other, theirs in (
         ("whole process", seconds["process"], "the paper's network alone", seconds["paper"] * result.slices),

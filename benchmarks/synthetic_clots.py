@@ -21,18 +21,18 @@ from export.evaluation.pooling import pool
 from export.evaluation.scoring import score_scan
 from export.evaluation.tables import emboli_tables
 from export.pack import CHEST_SPACING_MM, SUFFIX, load_scan
-from export.synthesis.host import Host
-from export.synthesis.scene import Palette, paint_scene
+from export.synthesis.scene import SynthesisSettings, synthesise_scene
+from export.synthesis.source import SourceScan
 
-PALETTE = Palette(clots=(8, 8), decoys=0, trunk_hu=(220, 500), collapse=0)
+SYNTHESIS = SynthesisSettings(clots=(8, 8), decoys=0, trunk_hu=(220, 500), collapse=0)
 
 
 def synthetic_scans(chest, count):
     torch.manual_seed(0)
-    rng, host = np.random.default_rng(0), Host.of(chest, torch.device("cpu"))
+    rng, source = np.random.default_rng(0), SourceScan.of(chest, torch.device("cpu"))
     grid = Grid.upright((0, 0, 0), np.subtract(chest.labels.shape[::-1], 1), CHEST_SPACING_MM)
     for _ in range(count):
-        scene = paint_scene(rng, host, PALETTE)
+        scene = synthesise_scene(rng, source, SYNTHESIS)
         yield LabelledScan(
             Volume(scene.hu.numpy().astype(np.int16), grid, chest.slice_mm), scene.clot.numpy()
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from appliance.detection.structures import Structure
+from appliance.analysis.anatomy.structures import Structure
 from engines.model import NetworkSpec, Slicing
 from export.network import Network, Probabilities, UNet
 from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM

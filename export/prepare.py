@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import ndimage
 
+from appliance.analysis.anatomy.structures import ARTERIES, LUNGS, Structure
+from appliance.analysis.quality.contrast import OPACIFIED_HU
 from appliance.demo.phantom import make_phantom
-from appliance.detection.contrast import OPACIFIED_HU
-from appliance.detection.structures import ARTERIES, LUNGS, Structure
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
 from engines.arrays import Array

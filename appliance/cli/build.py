@@ -1,7 +1,7 @@
 """`clotwatch build`."""
 
 from appliance.cli.progress import progress_bar
-from appliance.results.wording import printable
+from appliance.reports.wording import printable
 from engines.backend import open_backend
 from engines.build import BuiltEngine, build_engines
 from engines.discovery import gpu_is_present

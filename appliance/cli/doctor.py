@@ -6,8 +6,8 @@ from pathlib import Path
 from appliance.cli.exits import ExitCode
 from appliance.cli.output import print_json
 from appliance.doctor import check_destinations, run_checks
-from appliance.results.result import NOTICE
-from appliance.results.wording import printable
+from appliance.domain.result import NOTICE
+from appliance.reports.wording import printable
 from appliance.service.config import load_config
 from appliance.service.logs import mute_libraries
 

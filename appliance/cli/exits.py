@@ -9,7 +9,7 @@ from enum import IntEnum
 import typer
 
 from appliance.errors import ClotwatchError
-from appliance.results.wording import printable
+from appliance.reports.wording import printable
 from engines.errors import EngineError
 
 

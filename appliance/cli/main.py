@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from appliance.cli.exits import explained
-from appliance.results.result import NOTICE
+from appliance.domain.result import NOTICE
 from appliance.service.state import DEFAULT_STATE
 from engines.backend import BACKENDS
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from appliance.results.wording import printable
+from appliance.reports.wording import printable
 
 
 def print_json(value: object) -> None:

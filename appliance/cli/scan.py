@@ -7,17 +7,17 @@ from tempfile import TemporaryFile
 
 from msgspec.structs import replace
 
+from appliance.analysis.evidence import Analysis
 from appliance.cli.exits import ExitCode, complain
 from appliance.cli.output import print_json, warn
 from appliance.cli.progress import progress_bar
 from appliance.cli.tables import print_results
+from appliance.domain.result import Result, Verdict, result_for
 from appliance.errors import InputError
 from appliance.imaging.series import Series, find_series
 from appliance.pipeline import open_analyser
-from appliance.results.files import save_result
-from appliance.results.reading import Reading
-from appliance.results.result import Result, Verdict, result_for
-from appliance.results.wording import describe_failure
+from appliance.reports.files import save_result
+from appliance.reports.wording import describe_failure
 from appliance.service.logs import locate, mute_libraries
 from appliance.storage import make_private_folder
 
@@ -35,8 +35,8 @@ def scan(
     faults: list[str] = []
     rows: list[tuple[str, Result]] = []
     try:
-        for series, reading in _analyse_all(found, model, backend, faults):
-            saved = _save(series, reading, out, faults, nifti=nifti) if out else reading.result
+        for series, analysis in _analyse_all(found, model, backend, faults):
+            saved = _save(series, analysis, out, faults, nifti=nifti) if out else analysis.result
             if as_json:
                 print_json(saved)
             else:
@@ -52,7 +52,7 @@ def scan(
 
 def _analyse_all(
     found: Sequence[Series], model: str, backend: str, faults: list[str]
-) -> Iterator[tuple[Series, Reading]]:
+) -> Iterator[tuple[Series, Analysis]]:
     with ExitStack() as stack:
         with progress_bar("Loading the model"):
             analyser = stack.enter_context(open_analyser(model, backend))
@@ -60,12 +60,12 @@ def _analyse_all(
         for number, series in enumerate(found, start=1):
             try:
                 with progress_bar(f"Series {number} of {len(found)}") as on_progress:
-                    reading = analyser.read(series, on_progress)
+                    analysis = analyser.analyse(series, on_progress)
             except Exception as error:
                 faults.append(f"Series {number} could not be analysed ({locate(error)}); please report it.")
                 # It still gets its line: silence would read as nothing found.
                 reason, about = describe_failure(error), analyser.about
-                reading = Reading(
+                analysis = Analysis(
                     result_for(
                         series,
                         Verdict.NOT_ASSESSABLE,
@@ -74,8 +74,8 @@ def _analyse_all(
                         backend=about.backend,
                     )
                 )
-            warn(warning for warning in reading.result.warnings if warning not in analyser.warnings)
-            yield series, reading
+            warn(warning for warning in analysis.result.warnings if warning not in analyser.warnings)
+            yield series, analysis
 
 
 def _check_writable(out: Path) -> None:
@@ -86,13 +86,13 @@ def _check_writable(out: Path) -> None:
         raise InputError(f"{out} cannot be written ({error.strerror}); give another --out.") from error
 
 
-def _save(series: Series, reading: Reading, out: Path, faults: list[str], *, nifti: bool) -> Result:
+def _save(series: Series, analysis: Analysis, out: Path, faults: list[str], *, nifti: bool) -> Result:
     """The verdict stands, whatever becomes of its files."""
-    from appliance.results.outputs import write_outputs  # highdicom is slow to load.
+    from appliance.reports.outputs import write_outputs  # highdicom is slow to load.
 
-    result, folder = reading.result, out / series.key
+    result, folder = analysis.result, out / series.key
     try:
-        result = replace(result, files=write_outputs(series, reading, folder, nifti=nifti))
+        result = replace(result, files=write_outputs(series, analysis, folder, nifti=nifti))
     except Exception as error:
         cause = error.strerror if isinstance(error, OSError) else locate(error)
         faults.append(f"The images and reports of a result were not saved in {out} ({cause}).")

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from appliance.results.result import NOTICE, Result, Verdict
-from appliance.results.wording import (
+from appliance.domain.result import NOTICE, Result, Verdict
+from appliance.reports.wording import (
     NOT_DETECTED_CAUTION,
     UNDELIVERED,
     VERDICT_LABELS,

@@ -18,8 +18,8 @@ from appliance.dashboard.health import Banner, HealthBar
 from appliance.dashboard.help import Help
 from appliance.dashboard.latency import LatencyPanel
 from appliance.dashboard.queue import QueuePanel
+from appliance.domain.result import NOTICE
 from appliance.errors import InputError
-from appliance.results.result import NOTICE
 from appliance.service.logs import locate
 from appliance.service.requests import Action, ask
 

@@ -6,8 +6,8 @@ from textual.widgets.option_list import Option
 
 from appliance.dashboard.feed import Study
 from appliance.dashboard.text import ALARM, DIM, VERDICT_STYLES, WARN, cell, minute, plain
-from appliance.results.result import Verdict
-from appliance.results.wording import UNDELIVERED, VERDICT_LABELS, describe_total
+from appliance.domain.result import Verdict
+from appliance.reports.wording import UNDELIVERED, VERDICT_LABELS, describe_total
 
 _WIDTHS = {"": 3, "Verdict": 16, "Accession": 16, "Scanned": 11, "Patient": 22}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from appliance.results.result import Result, Verdict
+from appliance.domain.result import Result, Verdict
 from appliance.service import figures, requests
 from appliance.service.database import reading
 from appliance.service.health import Health, read_health

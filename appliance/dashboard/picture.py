@@ -8,7 +8,7 @@ from rich.style import Style
 from textual.strip import Strip
 from textual.widget import Widget
 
-from appliance.results.wording import MARK
+from appliance.reports.wording import MARK
 
 
 class Picture(Widget):

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from textual.content import Content
 
-from appliance.results.result import Verdict
-from appliance.results.wording import VERDICT_LABELS, printable
+from appliance.domain.result import Verdict
+from appliance.reports.wording import VERDICT_LABELS, printable
 
 DIM, WARN, ALARM, GOOD = "$foreground 60%", "$text-warning", "bold $text-error", "$text-success"
 # `not_detected` is not green: it is no all-clear.

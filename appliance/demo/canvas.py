@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import make_interp_spline
 
-from appliance.detection.structures import Structure
+from appliance.analysis.anatomy.structures import Structure
 from appliance.imaging.grid import Floats, Grid
 
 #: Rows of (x, y, z, radius) along a centre line.

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from appliance.analysis.anatomy.structures import Structure
 from appliance.demo.canvas import Build, Canvas, Tube, widened
 from appliance.demo.tissues import FAT_HU, GAS_HU, MUSCLE_HU, Bolus
-from appliance.detection.structures import Structure
 
 
 @dataclass(frozen=True, eq=False)

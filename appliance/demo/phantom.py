@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from appliance.analysis.anatomy.structures import Structure
 from appliance.demo.canvas import Build, Canvas, Tube
 from appliance.demo.mediastinum import Hilum, Mediastinum
 from appliance.demo.thorax import paint_bones, paint_soft_tissue
 from appliance.demo.tissues import CLOT_HU, Bolus
 from appliance.demo.trees import Tree, grow_arteries, grow_veins
-from appliance.detection.structures import Structure
 from appliance.imaging.volume import AIR_HU, MAX_HU, Volume
 
 #: A soft reconstruction kernel. It leaves about a third of the white noise that goes in.

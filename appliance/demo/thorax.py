@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import PchipInterpolator
 
+from appliance.analysis.anatomy.structures import Structure
 from appliance.demo.canvas import Build, Canvas, Field, Tube, spline, widened
 from appliance.demo.tissues import (
     CARTILAGE_HU,
@@ -16,7 +17,6 @@ from appliance.demo.tissues import (
     WATER_HU,
     Bolus,
 )
-from appliance.detection.structures import Structure
 
 #: Outlines by height, as (half width, y of the front, y of the back): inside the ribs, around the muscles.
 _CAGE = PchipInterpolator(

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from appliance.analysis.anatomy.structures import Structure
 from appliance.demo.canvas import Canvas, Tube, spline
-from appliance.detection.structures import Structure
 from appliance.imaging.grid import Floats
 
 #: The middles of the bronchopulmonary segments, as (distance from the midline, y, z), from apex to base.

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from appliance.results.result import Result, Verdict
+from appliance.domain.result import Result, Verdict
 from appliance.settings import Section
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]

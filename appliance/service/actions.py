@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from appliance.results.delivery.destination import Destination
+from appliance.delivery.destination import Destination
 from appliance.service import studies
 from appliance.service.database import timestamp
 from appliance.service.requests import Action, Request, waiting

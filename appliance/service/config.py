@@ -4,12 +4,12 @@ from pathlib import Path
 
 import msgspec
 
+from appliance.delivery.destination import Destination
+from appliance.delivery.pacs import Pacs
+from appliance.delivery.webhook import Webhook
 from appliance.errors import InputError
 from appliance.intake.receiver import Listener
 from appliance.intake.timing import Timing
-from appliance.results.delivery.destination import Destination
-from appliance.results.delivery.pacs import Pacs
-from appliance.results.delivery.webhook import Webhook
 from appliance.service.metrics import Metrics
 from appliance.service.retention import Retention
 from appliance.service.state import DEFAULT_STATE

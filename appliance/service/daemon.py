@@ -12,12 +12,12 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from appliance.domain.about import About
+from appliance.domain.result import NOTICE
 from appliance.errors import InputError
 from appliance.intake.events import watch
 from appliance.intake.inbox import Inbox
 from appliance.intake.receiver import Receiver
-from appliance.results.about import About
-from appliance.results.result import NOTICE
 from appliance.service import heartbeat
 from appliance.service.actions import carry_out
 from appliance.service.config import Config

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from appliance.results.about import About
-from appliance.results.wording import local_time
+from appliance.domain.about import About
+from appliance.reports.wording import local_time
 from appliance.service.state import HEALTH_NAME, is_claimed
 
 #: A daemon that holds its lock and has said nothing for this long has stalled.

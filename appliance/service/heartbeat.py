@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from appliance.results.about import About
+from appliance.domain.about import About
 from appliance.service.health import Beat, GpuLoad
 from appliance.service.state import DRAFTS_NAME, HEALTH_NAME
 from appliance.storage import open_private

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import msgspec
 
+from appliance.delivery.destination import Destination
+from appliance.domain.result import Result, Verdict, result_for
 from appliance.imaging.identity import why_held
 from appliance.imaging.series import Series
 from appliance.intake.inbox import WHOLE
-from appliance.results.delivery.destination import Destination
-from appliance.results.result import Result, Verdict, result_for
 from appliance.service import studies
 from appliance.service.database import timestamp
 from appliance.service.status import State

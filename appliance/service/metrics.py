@@ -9,8 +9,8 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from appliance.domain.result import Verdict
 from appliance.errors import InputError
-from appliance.results.result import Verdict
 from appliance.service import figures
 from appliance.service.database import reading
 from appliance.service.health import Liveness, read_health

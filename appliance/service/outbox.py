@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event, Thread
 
-from appliance.results.delivery.destination import DeliveryError, Destination, Parcel
+from appliance.delivery.destination import DeliveryError, Destination, Parcel
 from appliance.service.database import connect, timestamp
 from appliance.service.studies import decode
 

@@ -12,10 +12,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from appliance.domain.result import Files, Verdict
 from appliance.intake.inbox import Arrival
-from appliance.results.files import save_result
-from appliance.results.result import Files, Verdict
-from appliance.results.wording import NO_FILES
+from appliance.reports.files import save_result
+from appliance.reports.wording import NO_FILES
 from appliance.service.ledger import Ledger, Unreported
 from appliance.service.worker import MAX_ATTEMPTS, JobError, WorkerLostError
 

@@ -8,13 +8,13 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from appliance.domain.about import About
+from appliance.domain.result import Result, Verdict
 from appliance.imaging.preload import worth_preloading
 from appliance.imaging.slices import Slice
 from appliance.intake.inbox import Arrival, Inbox
 from appliance.intake.timing import Timing
-from appliance.results.about import About
-from appliance.results.result import Result, Verdict
-from appliance.results.wording import READ_UNAIDED, describe_failure
+from appliance.reports.wording import READ_UNAIDED, describe_failure
 from appliance.service.ledger import Ledger
 from appliance.service.logs import locate
 from appliance.service.reporter import Reporter, Submit

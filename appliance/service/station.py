@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from appliance.analysis.evidence import Analysis, Evidence
+from appliance.domain.result import Files, Result
 from appliance.imaging.preload import Preloader
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import Series
 from appliance.imaging.slices import Slice
 from appliance.pipeline import Analyser, open_analyser
-from appliance.results.outputs import write_outputs
-from appliance.results.reading import Evidence, Reading
-from appliance.results.result import Files, Result
+from appliance.reports.outputs import write_outputs
 from appliance.service.logs import locate
 
 log = logging.getLogger(__name__)
@@ -23,15 +23,15 @@ class Station:
         self.about = analyser.about
         self._analyser, self._nifti = analyser, nifti
         self._preloader = Preloader()
-        self._latest: Reading | None = None
+        self._latest: Analysis | None = None
 
     def preload(self, images: list[Slice]) -> None:
         self._preloader.preload(images)
 
     def analyse(self, series: Series) -> tuple[Result, bytes | None]:
         self._latest = None
-        self._latest = reading = self._analyser.read(series, None, self._preloader.decoder())
-        return reading.result, reading.evidence.encode() if reading.evidence else None
+        self._latest = analysis = self._analyser.analyse(series, None, self._preloader.decoder())
+        return analysis.result, analysis.evidence.encode() if analysis.evidence else None
 
     def report(self, series: Series, result: Result, evidence: bytes | None, folder: Path) -> Files:
         """The series is read again unless its analysis was the latest."""
@@ -41,13 +41,13 @@ class Station:
         # Whatever spoils the pictures, the summary page must still say what was found.
         try:
             if evidence:
-                reading = Reading(result, volume or read_volume(series), Evidence.decode(evidence))
-                return write_outputs(series, reading, folder, nifti=self._nifti)
+                analysis = Analysis(result, volume or read_volume(series), Evidence.decode(evidence))
+                return write_outputs(series, analysis, folder, nifti=self._nifti)
         except OSError:
             raise
         except Exception as error:
             log.error("A result gets its summary page alone: %s.", locate(error))
-        return write_outputs(series, Reading(result), folder)
+        return write_outputs(series, Analysis(result), folder)
 
 
 @contextmanager

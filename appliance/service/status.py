@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from appliance.results.result import NOTICE, SCHEMA_VERSION, Quality, Result, Verdict
+from appliance.domain.result import NOTICE, SCHEMA_VERSION, Quality, Result, Verdict
 from appliance.service.database import reading
 
 

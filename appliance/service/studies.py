@@ -8,10 +8,10 @@ from uuid import uuid4
 import msgspec
 from msgspec.structs import replace
 
+from appliance.delivery.destination import Destination
+from appliance.domain.result import Replaced, Result, Verdict
 from appliance.imaging.identity import is_unique
-from appliance.results.delivery.destination import Destination
-from appliance.results.result import Replaced, Result, Verdict
-from appliance.results.wording import NO_FILES
+from appliance.reports.wording import NO_FILES
 from appliance.service.database import timestamp
 
 log = logging.getLogger(__name__)

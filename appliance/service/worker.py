@@ -12,9 +12,9 @@ from multiprocessing.process import BaseProcess
 from threading import Thread
 from typing import Any
 
+from appliance.domain.about import About
 from appliance.errors import ClotwatchError
-from appliance.results.about import About
-from appliance.results.wording import describe_failure
+from appliance.reports.wording import describe_failure
 from appliance.service.logs import locate, start_logging
 from engines.errors import EngineError
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from appliance.detection.components import CORNERS
+from appliance.analysis.emboli.components import CORNERS
+from appliance.domain.result import Finding
 from appliance.imaging.grid import Floats, Grid
-from appliance.results.result import Finding
 
 #: Those of Cano-Espinosa et al., Applied Sciences (2020), whose headline figures are at 2 mm.
 TOLERANCES_MM = (0, 2, 5)

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from scipy import ndimage
 
-from appliance.detection.components import CORNERS
-from appliance.detection.emboli import artery_radius_mm, level_of
-from appliance.pipeline import Examination
+from appliance.analysis.emboli.candidates import artery_radius_mm, level_of
+from appliance.analysis.emboli.components import CORNERS
+from appliance.pipeline import Assessment
 from engines.arrays import Array
 from export.datasets import LabelledScan
 
@@ -36,14 +36,14 @@ class Overlap(msgspec.Struct, frozen=True, kw_only=True):
     false_positives: int
 
 
-def match_by_overlap(scan: LabelledScan, examination: Examination) -> Overlap:
+def match_by_overlap(scan: LabelledScan, assessment: Assessment) -> Overlap:
     labels, count = ndimage.label(scan.clot, CORNERS) if scan.clot.any() else (scan.clot.view(np.uint8), 0)
     sizes = np.bincount(labels[scan.clot], minlength=count + 1)[1:]
-    covers = np.zeros((len(examination.emboli), count), bool)
-    for row, embolus in zip(covers, examination.emboli, strict=True):
+    covers = np.zeros((len(assessment.emboli), count), bool)
+    for row, embolus in zip(covers, assessment.emboli, strict=True):
         region, mask = embolus.on(scan.volume.grid)
         row[:] = np.bincount(labels[region][mask], minlength=count + 1)[1:] >= MIN_OVERLAP * sizes
-    lumen_hu = examination.quality.artery_hu or TYPICAL_LUMEN_HU
+    lumen_hu = assessment.quality.artery_hu or TYPICAL_LUMEN_HU
     emboli = (
         _classify(scan, box, labels[box] == index + 1, lumen_hu, found=bool(covers[:, index].any()))
         for index, box in enumerate(ndimage.find_objects(labels) if count else ())

@@ -10,7 +10,7 @@ from typing import Self, get_args
 import msgspec
 from scipy.stats import binomtest
 
-from appliance.results.result import Verdict
+from appliance.domain.result import Verdict
 from export.evaluation.matching import MAIN_TOLERANCE_MM, TOLERANCES_MM, Embolus, Match
 from export.evaluation.overlap import Occlusion, Overlap, Reach
 from export.evaluation.scoring import DECIDED, ScanScore

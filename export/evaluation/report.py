@@ -2,7 +2,7 @@
 
 import msgspec
 
-from appliance.results.result import NOTICE
+from appliance.domain.result import NOTICE
 from export.evaluation.pooling import Summary
 from export.evaluation.scoring import ScanScore
 

@@ -1,11 +1,11 @@
-"""Scores one examination against its scan's reference."""
+"""Scores one assessment against its scan's reference."""
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from appliance.pipeline import Examination
-from appliance.results.result import Verdict
+from appliance.domain.result import Verdict
+from appliance.pipeline import Assessment
 from export.datasets import LabelledScan
 from export.evaluation.matching import Match, match
 from export.evaluation.overlap import Overlap, match_by_overlap
@@ -34,22 +34,22 @@ class ScanScore(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def score_scan(
-    name: str, scan: LabelledScan, examination: Examination, *, model: str = "", trained_on: bool = False
+    name: str, scan: LabelledScan, assessment: Assessment, *, model: str = "", trained_on: bool = False
 ) -> ScanScore:
     grid, clot_voxels = scan.volume.grid, int(np.count_nonzero(scan.clot))
     return ScanScore(
         name=name,
         model=model,
         trained_on=trained_on,
-        verdict=examination.verdict,
-        reason=examination.reason,
-        limitations=examination.limitations,
-        artery_hu=examination.quality.artery_hu,
-        searched=examination.verdict in DECIDED or bool(examination.candidates),
+        verdict=assessment.verdict,
+        reason=assessment.reason,
+        limitations=assessment.limitations,
+        artery_hu=assessment.quality.artery_hu,
+        searched=assessment.verdict in DECIDED or bool(assessment.candidates),
         clot_ml=clot_voxels * grid.voxel_ml,
-        dice=_dice(scan.clot, examination.clot_mask(grid)) if clot_voxels else None,
-        matches=match(scan.clot, grid, examination.findings, examination.candidates),
-        overlap=match_by_overlap(scan, examination),
+        dice=_dice(scan.clot, assessment.clot_mask(grid)) if clot_voxels else None,
+        matches=match(scan.clot, grid, assessment.findings, assessment.candidates),
+        overlap=match_by_overlap(scan, assessment),
     )
 
 

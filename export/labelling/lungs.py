@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
-from appliance.detection.structures import Structure
+from appliance.analysis.anatomy.structures import Structure
 from export.labelling.morphology import Image, Labels, Mask, depth_mm
 
 LUNG_BELOW_HU = -450

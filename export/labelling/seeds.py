@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 from scipy import ndimage
 
-from appliance.detection.anatomy import Anatomy
-from appliance.detection.structures import LUNGS, Structure
+from appliance.analysis.anatomy.segmentation import Anatomy
+from appliance.analysis.anatomy.structures import LUNGS, Structure
 from appliance.errors import InputError
 from appliance.imaging.grid import Floats
 

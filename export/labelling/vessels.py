@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from skimage.morphology import convex_hull_image
 
-from appliance.detection.contrast import BLOOD_HU
-from appliance.detection.structures import Structure
+from appliance.analysis.anatomy.structures import Structure
+from appliance.analysis.quality.contrast import BLOOD_HU
 from export.labelling.graph import Nodes, voxel_graph
 from export.labelling.morphology import Image, Labels, Mask, dilate, erode
 

@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from appliance.detection.contrast import BLOOD_HU
+from appliance.analysis.quality.contrast import BLOOD_HU
 from export.synthesis.clots import FAINTEST_HU, choose_nodes, grow_clots
 from export.synthesis.decoys import DECOYS
 from export.synthesis.fields import NO_SPHERES, Spheres, blur, grain, random_field, stamp, upload
-from export.synthesis.host import Host
+from export.synthesis.source import SourceScan
 
 #: Acute clot measures 33 +/- 15 HU and chronic clot about 87.
 CLOT_HU = (20, 95)
@@ -24,7 +24,7 @@ VISIBLE_HU = 45
 
 
 @dataclass(frozen=True)
-class Palette:
+class SynthesisSettings:
     """What scenes may hold."""
 
     clots: tuple[int, int] = (2, 18)
@@ -45,8 +45,8 @@ class Scene:
     decoy_centres: np.ndarray
 
 
-def paint_scene(rng: np.random.Generator, host: Host, palette: Palette) -> Scene:
-    chest, like = host.chest, host.tissue_hu
+def synthesise_scene(rng: np.random.Generator, source: SourceScan, synthesis: SynthesisSettings) -> Scene:
+    chest, like = source.chest, source.tissue_hu
     sharpness = rng.uniform(0.45, 1.0)
     resolution = (max(0.38 * chest.slice_mm, sharpness), sharpness, sharpness)
 
@@ -54,15 +54,17 @@ def paint_scene(rng: np.random.Generator, host: Host, palette: Palette) -> Scene
         return blur(stamp(np.concatenate([NO_SPHERES, *shapes]), like), resolution)
 
     opacified_hu = BLOOD_HU + 0.2 * (chest.artery_hu - BLOOD_HU)
-    starts = choose_nodes(rng, chest.arteries, int(rng.integers(*palette.clots, endpoint=True)), opacified_hu)
+    starts = choose_nodes(
+        rng, chest.arteries, int(rng.integers(*synthesis.clots, endpoint=True)), opacified_hu
+    )
     clots = grow_clots(rng, chest.arteries, starts)
     decoys = [
         decoy(rng, chest.arteries, node)
         for decoy, mean in DECOYS
-        for node in choose_nodes(rng, chest.arteries, rng.poisson(mean * palette.decoys), opacified_hu)
+        for node in choose_nodes(rng, chest.arteries, rng.poisson(mean * synthesis.decoys), opacified_hu)
     ]
-    iodine_hu, enhancement = _new_bolus(rng, host, palette)
-    arterial = 1 - host.venous
+    iodine_hu, enhancement = _new_bolus(rng, source, synthesis)
+    arterial = 1 - source.venous
     body, starved = (
         render([clot.body for clot in clots]) * arterial,
         render([clot.starved for clot in clots]) * arterial,
@@ -72,35 +74,37 @@ def paint_scene(rng: np.random.Generator, host: Host, palette: Palette) -> Scene
     clot_hu = rng.uniform(*CLOT_HU) + 10 * random_field(like, 9)
     kept = ((clot_hu - BLOOD_HU) / max(enhancement, 100)).clamp(max=0.35)
     taken_hu = iodine_hu * body * (1 - kept)
-    solid = torch.maximum(torch.maximum(render(decoys), swelling), _collapse(rng, host, palette))
-    hu = _fill_in(rng, host, solid, resolution) + (iodine_hu - taken_hu) * (1 - starved * (1 - body))
+    solid = torch.maximum(torch.maximum(render(decoys), swelling), _collapse(rng, source, synthesis))
+    hu = _fill_in(rng, source, solid, resolution) + (iodine_hu - taken_hu) * (1 - starved * (1 - body))
     if rng.random() < 0.3:
-        hu += _streaks(rng, host)
+        hu += _streaks(rng, source)
 
-    inside = (body > 0.5) & (host.artery | (swelling > 0.5)) & (hu > 2 * FAINTEST_HU)
-    clot = (inside & ((taken_hu > VISIBLE_HU) | (swelling > 0.5))) | host.clot
-    doubtful = ((body > 0.25) | (starved > 0.15)) & host.artery & ~clot
+    inside = (body > 0.5) & (source.artery | (swelling > 0.5)) & (hu > 2 * FAINTEST_HU)
+    clot = (inside & ((taken_hu > VISIBLE_HU) | (swelling > 0.5))) | source.clot
+    doubtful = ((body > 0.25) | (starved > 0.15)) & source.artery & ~clot
     return Scene(hu, clot, doubtful, _centres(rng, [clot.body for clot in clots]), _centres(rng, decoys))
 
 
-def _new_bolus(rng: np.random.Generator, host: Host, palette: Palette) -> tuple[Tensor, float]:
+def _new_bolus(
+    rng: np.random.Generator, source: SourceScan, synthesis: SynthesisSettings
+) -> tuple[Tensor, float]:
     """The contrast under another dose and timing, and the trunk's enhancement."""
-    artery, vein = (max(hu - BLOOD_HU, 40) for hu in (host.chest.artery_hu, host.chest.vein_hu))
-    wanted = np.exp(rng.uniform(*np.log(palette.trunk_hu))) - BLOOD_HU
+    artery, vein = (max(hu - BLOOD_HU, 40) for hu in (source.chest.artery_hu, source.chest.vein_hu))
+    wanted = np.exp(rng.uniform(*np.log(synthesis.trunk_hu))) - BLOOD_HU
     gain = min(wanted / artery, 2.8) if rng.random() < 0.75 else 1.0
     vein_gain = min(gain * artery * rng.uniform(0.1, 1.2) / vein, 2.8) if rng.random() < 0.5 else gain
     # Unopacified blood swirls into the veins, and faintly into the arteries.
-    swirl = torch.sigmoid(2 * random_field(host.venous, rng.uniform(8, 30)) - 1.5)
+    swirl = torch.sigmoid(2 * random_field(source.venous, rng.uniform(8, 30)) - 1.5)
     depths = rng.random(2) * (0.25, 0.8) * (rng.random(2) < 0.5)
-    gains = torch.lerp(gain * (1 - depths[0] * swirl), vein_gain * (1 - depths[1] * swirl), host.venous)
-    return host.iodine_hu * gains, gain * artery
+    gains = torch.lerp(gain * (1 - depths[0] * swirl), vein_gain * (1 - depths[1] * swirl), source.venous)
+    return source.iodine_hu * gains, gain * artery
 
 
-def _collapse(rng: np.random.Generator, host: Host, palette: Palette) -> Tensor:
+def _collapse(rng: np.random.Generator, source: SourceScan, synthesis: SynthesisSettings) -> Tensor:
     """How airless the lung is: solid towards the back and the bases, and hazy in patches."""
-    lung = host.lung | host.artery
+    lung = source.lung | source.artery
     haze = torch.sigmoid(3 * random_field(lung, 35) - 2) * rng.uniform(0, 0.45) * (rng.random() < 0.3)
-    if rng.random() < palette.collapse:
+    if rng.random() < synthesis.collapse:
         z, y, x = (torch.linspace(-1, 1, n, device=lung.device) for n in lung.shape)
         depth = y[:, None] - rng.uniform(0, 0.8) * z[:, None, None] + rng.normal(0, 0.4) * x
         ragged = rng.uniform(0.02, 0.25) * random_field(lung, rng.uniform(8, 30))
@@ -108,19 +112,23 @@ def _collapse(rng: np.random.Generator, host: Host, palette: Palette) -> Tensor:
     return haze * (blur(lung.float(), 1.0) * 4).clamp(max=1)
 
 
-def _fill_in(rng: np.random.Generator, host: Host, solid: Tensor, resolution: tuple[float, ...]) -> Tensor:
+def _fill_in(
+    rng: np.random.Generator, source: SourceScan, solid: Tensor, resolution: tuple[float, ...]
+) -> Tensor:
     """The tissue, with air and fat turned to soft tissue where `solid`."""
-    tissue_hu = host.tissue_hu
-    filling_hu = rng.uniform(25, 75) + 15 * random_field(solid, 25) + host.noise_hu * grain(solid, resolution)
+    tissue_hu = source.tissue_hu
+    filling_hu = (
+        rng.uniform(25, 75) + 15 * random_field(solid, 25) + source.noise_hu * grain(solid, resolution)
+    )
     return torch.lerp(tissue_hu, filling_hu, solid * ((10 - tissue_hu) / 50).clamp(0, 1))
 
 
-def _streaks(rng: np.random.Generator, host: Host) -> Tensor:
+def _streaks(rng: np.random.Generator, source: SourceScan) -> Tensor:
     """Bright and dark rays from the vena cava, fading with distance."""
-    device = host.venous.device
+    device = source.venous.device
     z, y, x = (
         torch.arange(n, device=device) - c
-        for n, c in zip(host.venous.shape, host.vena_cava_zyx.tolist(), strict=True)
+        for n, c in zip(source.venous.shape, source.vena_cava_zyx.tolist(), strict=True)
     )
     angle, distance = torch.atan2(y[:, None], x), torch.hypot(y[:, None].float(), x.float())
     orders, phases = upload([2 * rng.integers(1, 12, 6), rng.uniform(0, 7, 6)], device)[:, :, None, None]

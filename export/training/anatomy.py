@@ -1,4 +1,4 @@
-"""The anatomy network's lesson: whole bodies, under any bolus, cut off anywhere."""
+"""The anatomy network's task: whole bodies, under any bolus, cut off anywhere."""
 
 from dataclasses import dataclass, field
 
@@ -6,36 +6,36 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from appliance.detection.structures import Structure
+from appliance.analysis.anatomy.structures import Structure
 from appliance.imaging.volume import AIR_HU
 from export.designs import ANATOMY, Design
 from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM, PackedScan
 from export.synthesis.fields import upload
-from export.synthesis.host import Host
-from export.synthesis.scene import Palette, paint_scene
+from export.synthesis.scene import SynthesisSettings, synthesise_scene
+from export.synthesis.source import SourceScan
 from export.training.augment import Poses, cut, cut_hu, other_scanner, sampling_grid
-from export.training.lesson import PHANTOM_WEIGHT, Example, Lesson, Patches, choose_places, dice_loss
+from export.training.task import PHANTOM_WEIGHT, Example, Patches, TrainingTask, choose_places, dice_loss
 
 
 @dataclass(frozen=True)
-class AnatomyLesson(Lesson):
+class AnatomyTask(TrainingTask):
     name: str = "anatomy"
     design: Design = ANATOMY
-    palette: Palette = field(
-        default_factory=lambda: Palette(clots=(0, 12), trunk_hu=(70, 700), collapse=0.35)
+    synthesis: SynthesisSettings = field(
+        default_factory=lambda: SynthesisSettings(clots=(0, 12), trunk_hu=(70, 700), collapse=0.35)
     )
 
     def weight(self, scan: PackedScan) -> float:
         return PHANTOM_WEIGHT if scan.phantom else 1
 
     def example(
-        self, rng: np.random.Generator, scan: PackedScan, host: Host | None, device: torch.device
+        self, rng: np.random.Generator, scan: PackedScan, source: SourceScan | None, device: torch.device
     ) -> Example:
         hu = upload(scan.coded_hu.decode(), device)
-        if host:
+        if source:
             stride = BODY_SPACING_MM // CHEST_SPACING_MM
-            chest = paint_scene(rng, host, self.palette).hu[::stride, ::stride, ::stride]
-            hu[tuple(slice(a, a + n) for a, n in zip(host.chest.origin_zyx, chest.shape, strict=True))] = (
+            chest = synthesise_scene(rng, source, self.synthesis).hu[::stride, ::stride, ::stride]
+            hu[tuple(slice(a, a + n) for a, n in zip(source.chest.origin_zyx, chest.shape, strict=True))] = (
                 chest
             )
         places = [

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from appliance.errors import InputError
 from export.pack import PackedScan, load_scan
-from export.synthesis.host import Host
+from export.synthesis.source import SourceScan
 from export.training.augment import to_voxels
-from export.training.lesson import Example, Lesson, Patches
+from export.training.task import Example, Patches, TrainingTask
 
 #: A scan takes about 300 MB on the device. Of a larger set, this many are held and the rest take turns.
 RESIDENT_SCANS = 16
@@ -28,13 +28,13 @@ class Batches:
     def __init__(
         self,
         rng: np.random.Generator,
-        lesson: Lesson,
+        task: TrainingTask,
         files: Sequence[Path],
         steps_per_scene: float,
         device: torch.device,
     ) -> None:
-        self._rng, self._lesson, self._steps_per_scene = rng, lesson, steps_per_scene
-        self._examples = _examples(rng, lesson, files, device)
+        self._rng, self._task, self._steps_per_scene = rng, task, steps_per_scene
+        self._examples = _examples(rng, task, files, device)
         self._pool = deque(islice(self._examples, SCENES_PER_BATCH), POOL_SCENES)
         self._false_alarms: deque[Example] = deque(maxlen=MINED_SCENES)
         self._cuts: list[tuple[Example, Patches]] = []
@@ -49,18 +49,18 @@ class Batches:
         self._cuts = []
         for index in rng.choice(len(self._pool), scenes, replace=False):
             example = self._pool[index]
-            if self._false_alarms and rng.random() < self._lesson.mined:
+            if self._false_alarms and rng.random() < self._task.mined:
                 example = self._false_alarms[rng.integers(len(self._false_alarms))]
-            self._cuts.append((example, self._lesson.patches(rng, example, patches // scenes, side)))
+            self._cuts.append((example, self._task.patches(rng, example, patches // scenes, side)))
         hu, target = (torch.cat([cut[part] for _, cut in self._cuts]) for part in (0, 1))
-        return self._lesson.inputs(hu), target
+        return self._task.inputs(hu), target
 
     def mine(self, logits: Tensor) -> None:
         """Keep the places where the answer to the last batch was a false alarm, to show them again."""
-        if not self._lesson.mined:
+        if not self._task.mined:
             return
         for (example, patches), answer in zip(self._cuts, logits.chunk(len(self._cuts)), strict=True):
-            alarm, voxel = self._lesson.false_alarms(answer, patches.target).flatten().max(0)
+            alarm, voxel = self._task.false_alarms(answer, patches.target).flatten().max(0)
             if alarm > 0:
                 point = to_voxels(patches.grid.flatten(0, -2)[voxel], example.hu)
                 if example.holds(point):
@@ -68,23 +68,23 @@ class Batches:
 
 
 def _examples(
-    rng: np.random.Generator, lesson: Lesson, files: Sequence[Path], device: torch.device
+    rng: np.random.Generator, task: TrainingTask, files: Sequence[Path], device: torch.device
 ) -> Iterator[Example]:
-    def usable(paths: Iterator[Path]) -> Iterator[tuple[float, PackedScan, Host | None]]:
+    def usable(paths: Iterator[Path]) -> Iterator[tuple[float, PackedScan, SourceScan | None]]:
         for scan in map(load_scan, paths):
-            if weight := lesson.weight(scan):
-                yield weight, scan, Host.of(scan.chest, device) if scan.chest else None
+            if weight := task.weight(scan):
+                yield weight, scan, SourceScan.of(scan.chest, device) if scan.chest else None
 
     order = [files[i] for i in rng.permutation(len(files))]
     resident = deque(islice(usable(iter(order)), RESIDENT_SCANS), RESIDENT_SCANS)
     if all(scan.phantom for _, scan, _ in resident):
         raise InputError(
-            f"no scan can teach the {lesson.design.name}; give chest scans with opacified arteries"
+            f"no scan can teach the {task.design.name}; give chest scans with opacified arteries"
         )
     waiting = usable(islice(cycle(order), RESIDENT_SCANS, None))
     for scene in count(1):
         if len(files) > RESIDENT_SCANS and scene % SCENES_PER_TURN == 0:
             resident.append(next(waiting))
         weights = np.array([weight for weight, *_ in resident])
-        _, scan, host = resident[rng.choice(len(resident), p=weights / weights.sum())]
-        yield lesson.example(rng, scan, host, device)
+        _, scan, source = resident[rng.choice(len(resident), p=weights / weights.sum())]
+        yield task.example(rng, scan, source, device)

@@ -1,4 +1,4 @@
-"""The detector's lesson: chests with clots, and with things that only look like them."""
+"""The detector's task: chests with clots, and with things that only look like them."""
 
 from dataclasses import dataclass, field
 
@@ -11,20 +11,20 @@ from appliance.imaging.volume import AIR_HU
 from export.designs import DETECTOR, Design
 from export.pack import PackedScan
 from export.synthesis.clots import choose_nodes
-from export.synthesis.host import Host
-from export.synthesis.scene import Palette, paint_scene
+from export.synthesis.scene import SynthesisSettings, synthesise_scene
+from export.synthesis.source import SourceScan
 from export.training.augment import Poses, cut, cut_hu, other_scanner, sampling_grid
-from export.training.lesson import PHANTOM_WEIGHT, Example, Lesson, Patches, choose_places, dice_loss
+from export.training.task import PHANTOM_WEIGHT, Example, Patches, TrainingTask, choose_places, dice_loss
 
 #: Bits of the target.
 CLOT, DOUBTFUL, ARTERY = 1, 2, 4
 
 
 @dataclass(frozen=True)
-class DetectorLesson(Lesson):
+class DetectorTask(TrainingTask):
     name: str = "detector"
     design: Design = DETECTOR
-    palette: Palette = field(default_factory=Palette)
+    synthesis: SynthesisSettings = field(default_factory=SynthesisSettings)
 
     def weight(self, scan: PackedScan) -> float:
         """Real emboli and thin slices are what the detector will meet, and are scarce."""
@@ -35,18 +35,18 @@ class DetectorLesson(Lesson):
         )
 
     def example(
-        self, rng: np.random.Generator, scan: PackedScan, host: Host | None, device: torch.device
+        self, rng: np.random.Generator, scan: PackedScan, source: SourceScan | None, device: torch.device
     ) -> Example:
-        assert host is not None
-        scene = paint_scene(rng, host, self.palette)
+        assert source is not None
+        scene = synthesise_scene(rng, source, self.synthesis)
         places = [
             (0.35, scene.clot_centres),
-            (0.45, host.clot_zyx),
+            (0.45, source.clot_zyx),
             (0.12, scene.decoy_centres),
-            (0.25, vessel_points(rng, host)),
+            (0.25, vessel_points(rng, source)),
             (0.2, rng.random((64, 3)) * scene.hu.shape),
         ]
-        target = scene.clot.byte() * CLOT + scene.doubtful.byte() * DOUBTFUL + host.artery.byte() * ARTERY
+        target = scene.clot.byte() * CLOT + scene.doubtful.byte() * DOUBTFUL + source.artery.byte() * ARTERY
         return Example(scene.hu, target.float(), places)
 
     def patches(self, rng: np.random.Generator, example: Example, count: int, side: int) -> Patches:
@@ -65,6 +65,6 @@ class DetectorLesson(Lesson):
         return 10 * entropy + dice_loss(logits[:, 0].sigmoid() * certain, clot, slack=60) + side_task
 
 
-def vessel_points(rng: np.random.Generator, host: Host) -> np.ndarray:
-    trees = (host.chest.arteries, host.chest.veins)
+def vessel_points(rng: np.random.Generator, source: SourceScan) -> np.ndarray:
+    trees = (source.chest.arteries, source.chest.veins)
     return np.concatenate([tree.index_zyx[choose_nodes(rng, tree, 64, AIR_HU)] for tree in trees])

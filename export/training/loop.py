@@ -10,8 +10,8 @@ from torch import Tensor
 from export.network import Network
 from export.training.batches import Batches
 from export.training.checkpoint import Checkpoint
-from export.training.lesson import Lesson
 from export.training.schedule import Schedule
+from export.training.task import TrainingTask
 
 REPORT_EVERY_STEPS = 20
 #: Compiling takes most of a minute, which a short run does not win back.
@@ -20,7 +20,7 @@ COMPILE_FROM_STEPS = 3000
 
 def fit(
     network: Network,
-    lesson: Lesson,
+    task: TrainingTask,
     files: Sequence[Path],
     schedule: Schedule,
     *,
@@ -31,7 +31,7 @@ def fit(
     """Trains as it is iterated, giving the steps done and the recent mean loss."""
     on_gpu = device.type == "cuda"
     torch.backends.cudnn.benchmark = on_gpu
-    layout = torch.channels_last if lesson.design.slicing else torch.channels_last_3d
+    layout = torch.channels_last if task.design.slicing else torch.channels_last_3d
     network.to(device, memory_format=layout).train()  # type: ignore[call-overload]
     optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
     progress = Checkpoint(checkpoint, network, optimiser)
@@ -40,12 +40,12 @@ def fit(
     def loss_of(inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         with mixed_precision(device):
             logits = network(inputs)
-        return lesson.loss(logits.float(), target), logits.detach()
+        return task.loss(logits.float(), target), logits.detach()
 
     forward = torch.compile(loss_of) if on_gpu and schedule.steps >= COMPILE_FROM_STEPS else loss_of
     rng = np.random.default_rng([seed, done])
     torch.manual_seed(rng.integers(2**31))
-    supply = Batches(rng, lesson, files, schedule.steps_per_scene, device)
+    supply = Batches(rng, task, files, schedule.steps_per_scene, device)
     losses = []
     for step in range(done + 1, schedule.steps + 1):
         optimiser.param_groups[0]["lr"] = schedule.learning_rate_at(step)

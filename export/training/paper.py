@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.utils.data import ConcatDataset, DataLoader, Dataset
 
-from appliance.detection.slices import slicing_grid
+from appliance.analysis.papers.slices import slicing_grid
 from engines.kernels.resample import apply_windows, resample
 from engines.kernels.slabs import slab_indices
 from export.datasets import Case

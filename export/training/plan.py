@@ -22,7 +22,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     credit: tuple[str, ...] = ()
     start_from: str | None
     seed: int
-    #: By lesson, for training on synthetic clots.
+    #: By task, for training on synthetic clots.
     schedules: dict[str, Schedule] = {}
     #: For the paper's own recipe.
     epochs: int | None = None

@@ -17,14 +17,14 @@ from export.network import Network
 from export.onnx_export import import_network, load_weights
 from export.pack import load_scan
 from export.training import paper
-from export.training.anatomy import AnatomyLesson
+from export.training.anatomy import AnatomyTask
 from export.training.checkpoint import save
-from export.training.detector import DetectorLesson
-from export.training.lesson import Lesson
+from export.training.detector import DetectorTask
 from export.training.loop import fit
 from export.training.plan import Plan, is_run, read_plan, write_plan
 from export.training.schedule import SCHEDULES
-from export.training.slices import SliceLesson
+from export.training.slices import SliceTask
+from export.training.task import TrainingTask
 
 #: Folded batch norm no longer steadies an exported network, and what it knows should be kept.
 FINE_TUNING_RATE = 2e-4
@@ -36,18 +36,18 @@ Fit = Callable[..., Iterator[tuple[int, float]]]
 def train_on_synthesis(
     folder: Path, plan: Plan, files: Sequence[Path], length: float, on_progress: Progress
 ) -> None:
-    lessons = [_lesson(design) for design in plan.designs]
+    tasks = [_task(design) for design in plan.designs]
     schedules = {}
-    for lesson in lessons:
-        usual = SCHEDULES[training_device().type][lesson.name]
-        rate = FINE_TUNING_RATE if _first_network(plan, lesson.design).folded else usual.learning_rate
-        schedules[lesson.name] = replace(usual, steps=max(round(usual.steps * length), 1), learning_rate=rate)
+    for task in tasks:
+        usual = SCHEDULES[training_device().type][task.name]
+        rate = FINE_TUNING_RATE if _first_network(plan, task.design).folded else usual.learning_rate
+        schedules[task.name] = replace(usual, steps=max(round(usual.steps * length), 1), learning_rate=rate)
     plan = msgspec.structs.replace(plan, schedules=schedules)
     write_plan(plan.crediting(load_scan(file).credit for file in files), folder)
-    for lesson in lessons:
-        schedule = schedules[lesson.name]
-        fitting = partial(fit, lesson=lesson, files=files, schedule=schedule)
-        _train(folder, plan, lesson.design, fitting, schedule.steps, on_progress)
+    for task in tasks:
+        schedule = schedules[task.name]
+        fitting = partial(fit, task=task, files=files, schedule=schedule)
+        _train(folder, plan, task.design, fitting, schedule.steps, on_progress)
 
 
 def train_as_in_paper(
@@ -76,13 +76,9 @@ def read_networks(folder: Path) -> dict[Design, Network]:
     return {design: _read_network(folder, design) for design in read_plan(folder).designs}
 
 
-def _lesson(design: Design) -> Lesson:
+def _task(design: Design) -> TrainingTask:
     return (
-        SliceLesson(design=design)
-        if design.slicing
-        else AnatomyLesson()
-        if design.exclusive
-        else DetectorLesson()
+        SliceTask(design=design) if design.slicing else AnatomyTask() if design.exclusive else DetectorTask()
     )
 
 

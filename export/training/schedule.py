@@ -23,7 +23,7 @@ class Schedule:
         return self.learning_rate * min(progress / WARM_UP_SHARE, (1 + cos(pi * progress)) / 2)
 
 
-#: By the kind of device, then by lesson. A GPU made the default model, and a CPU the paper's three.
+#: By the kind of device, then by task. A GPU made the default model, and a CPU the paper's three.
 SCHEDULES = {
     "cuda": {
         "anatomy": Schedule(steps=1500, batches=((4, 80),), steps_per_scene=4),

@@ -1,4 +1,4 @@
-"""The lesson of the paper's narrow U-Nets: slabs from parts of chests, thick with clots and decoys."""
+"""The task of the paper's narrow U-Nets: slabs from parts of chests, thick with clots and decoys."""
 
 from dataclasses import dataclass
 
@@ -9,11 +9,11 @@ from torch.nn import functional
 
 from export.pack import PackedScan
 from export.synthesis.fields import grain, grow, upload
-from export.synthesis.host import Host
-from export.synthesis.scene import Palette
+from export.synthesis.scene import SynthesisSettings
+from export.synthesis.source import SourceScan
 from export.training.augment import Poses, cut, other_scanner, sampling_grid
-from export.training.detector import ARTERY, CLOT, DOUBTFUL, DetectorLesson, vessel_points
-from export.training.lesson import Example, Patches, choose_places
+from export.training.detector import ARTERY, CLOT, DOUBTFUL, DetectorTask, vessel_points
+from export.training.task import Example, Patches, choose_places
 
 #: A part of this size is painted in a twentieth of the time of a chest.
 PART_MM = 96
@@ -32,18 +32,18 @@ _FALSE_COST = 2.0
 
 
 @dataclass(frozen=True)
-class SliceLesson(DetectorLesson):
+class SliceTask(DetectorTask):
     name: str = "slices"
-    palette: Palette = Palette(clots=(1, 6), decoys=0.4, collapse=0.15)  # noqa: RUF009 - frozen
+    synthesis: SynthesisSettings = SynthesisSettings(clots=(1, 6), decoys=0.4, collapse=0.15)  # noqa: RUF009 - frozen
     mined: float = 0.25
 
     def example(
-        self, rng: np.random.Generator, scan: PackedScan, host: Host | None, device: torch.device
+        self, rng: np.random.Generator, scan: PackedScan, source: SourceScan | None, device: torch.device
     ) -> Example:
-        assert host is not None
-        anywhere = rng.random((64, 3)) * host.lung.shape
-        places = [(0.65, vessel_points(rng, host)), (0.2, host.clot_zyx), (0.15, anywhere)]
-        part = super().example(rng, scan, host.around(choose_places(rng, places, 1)[0], PART_MM), device)
+        assert source is not None
+        anywhere = rng.random((64, 3)) * source.lung.shape
+        places = [(0.65, vessel_points(rng, source)), (0.2, source.clot_zyx), (0.15, anywhere)]
+        part = super().example(rng, scan, source.around(choose_places(rng, places, 1)[0], PART_MM), device)
         target = part.target.byte()
         target |= _BESIDE_CLOT * grow(target & (CLOT | DOUBTFUL) != 0, 2).byte()
         hu = other_scanner(rng, part.hu[None], most_noise_hu=25, fine=True)[0]

@@ -14,7 +14,7 @@ from appliance.imaging.series import find_series
 from appliance.pipeline import Analyser
 from engines.backend import Backend
 from engines.openvino_runner import OpenVinoRunner
-from tests.appliance.detection.cuts import cropped, padded_circle, slices
+from tests.appliance.analysis.cuts import cropped, padded_circle, slices
 
 
 @pytest.fixture(scope="module")
@@ -77,8 +77,8 @@ def test_a_scan_that_the_gpu_fails_on_is_finished_on_the_cpu(analyser, clotted_p
     with pytest.MonkeyPatch.context() as patch:
         broken = (gpu, "upload") if step == "upload" else (backend.load(analyser.model, "detector"), "run")
         patch.setattr(*broken, Mock(side_effect=MemoryError("out of memory")))
-        rescued = on_gpu.analyse(series)
-    recovered = on_gpu.analyse(series)
+        rescued = on_gpu.analyse(series).result
+    recovered = on_gpu.analyse(series).result
     assert (rescued.verdict, rescued.backend, rescued.findings) == ("suspected", "cpu", recovered.findings)
     assert ["finished on the CPU" in w and "out of memory" in w for w in rescued.warnings] == [True]
     assert (recovered.backend, recovered.warnings) == ("tensorrt", ())
@@ -116,6 +116,6 @@ def test_a_missing_slice_bars_not_detected_but_not_suspected(
     clotted_phantom, request, tmp_path, reader, verdict
 ):
     write_series(clotted_phantom.volume, tmp_path, seed=3)[40].unlink()
-    result = request.getfixturevalue(reader).analyse(*find_series([tmp_path]))
+    result = request.getfixturevalue(reader).analyse(*find_series([tmp_path])).result
     assert (result.verdict, result.quality.incomplete) == (verdict, True)
     assert ["missing" in cause for cause in (result.reason, *result.limitations) if cause] == [True]

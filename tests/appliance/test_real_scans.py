@@ -7,7 +7,7 @@ from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
 from export.datasets import find_cases
 from export.evaluation.scoring import score_scan
-from tests.appliance.detection.cuts import slices
+from tests.appliance.analysis.cuts import slices
 
 
 @pytest.mark.parametrize("name", ["fumpe-001", "fumpe-029"])
@@ -34,7 +34,7 @@ def test_labelled_emboli_are_found(analyser, real_data, name):
     ],
 )
 def test_quality_gate(gate, real_data, name, verdict, trunk_hu):
-    result = gate.analyse(*find_series([real_data / "scans" / name]))
+    result = gate.analyse(*find_series([real_data / "scans" / name])).result
     assert result.verdict == verdict
     assert not any("motion" in limitation for limitation in result.limitations)
     if trunk_hu:
@@ -43,7 +43,7 @@ def test_quality_gate(gate, real_data, name, verdict, trunk_hu):
 
 @pytest.mark.parametrize(("name", "trunk_hu"), [("lidc-e", 157), ("spie-a", 193)])
 def test_weak_contrast_is_named_and_never_not_detected(gate, real_data, name, trunk_hu):
-    result = gate.analyse(*find_series([real_data / "scans" / name]))
+    result = gate.analyse(*find_series([real_data / "scans" / name])).result
     assert result.verdict == "not_assessable"
     assert "weak contrast" in result.reason
     assert result.quality.artery_hu == pytest.approx(trunk_hu, rel=0.15)
@@ -58,4 +58,4 @@ def test_no_half_of_a_real_chest_is_not_detected(gate, real_data):
 
 @pytest.mark.parametrize("name", ["fumpe-032", "qin-a"])
 def test_scans_without_emboli_have_no_finding(analyser, real_data, name):
-    assert analyser.analyse(*find_series([real_data / "scans" / name])).verdict == "not_detected"
+    assert analyser.analyse(*find_series([real_data / "scans" / name])).result.verdict == "not_detected"

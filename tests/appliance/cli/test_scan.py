@@ -3,7 +3,7 @@ import os
 import pty
 from pathlib import Path
 
-from appliance.results.result import NOTICE
+from appliance.domain.result import NOTICE
 from tests.appliance.cli.commands import TINY, lines, run
 from tests.appliance.service.kit import write_tiny
 

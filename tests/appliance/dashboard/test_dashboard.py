@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from appliance.dashboard import app, queue
 from appliance.dashboard.app import Dashboard
 from appliance.dashboard.feed import Pulse
-from appliance.results.about import About
+from appliance.domain.about import About
 from appliance.service.health import Beat, GpuLoad, Health, Liveness
 from appliance.service.heartbeat import Heartbeat
 from tests.appliance.cli.commands import INSTALLED

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from appliance.analysis.anatomy.structures import Structure
 from appliance.demo.phantom import make_phantom
-from appliance.detection.structures import Structure
 
 COARSE_MM = (3.0, 2.5, 2.5)
 NEIGHBOURS = np.ones((3, 3, 3))

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from appliance.delivery.pacs import Pacs
+from appliance.delivery.webhook import Webhook
 from appliance.intake.inbox import Inbox
 from appliance.intake.timing import Timing
-from appliance.results.delivery.pacs import Pacs
-from appliance.results.delivery.webhook import Webhook
 from appliance.service.actions import carry_out
 from appliance.service.database import open_database
 from appliance.service.ledger import Ledger

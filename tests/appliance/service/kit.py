@@ -9,12 +9,12 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from appliance.analysis.evidence import Analysis
 from appliance.demo.dicom import write_series
+from appliance.domain.about import About
+from appliance.domain.result import Finding, Quality, Result, Verdict
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
-from appliance.results.about import About
-from appliance.results.reading import Reading
-from appliance.results.result import Finding, Quality, Result, Verdict
 from tests.appliance.imaging.scans import edit
 
 SLICES = 8
@@ -58,12 +58,12 @@ def analyse(series, on_progress=None):
 
 class TinyAnalyser:
     def __init__(self, analyse=analyse, warnings=()):
-        self.analyse = analyse
+        self._result_of = analyse
         self.warnings = warnings
         self.about = About("tiny", "cpu", warnings)
 
-    def read(self, series, on_progress=None, decoder=None):
-        return Reading(self.analyse(series, on_progress))
+    def analyse(self, series, on_progress=None, decoder=None):
+        return Analysis(self._result_of(series, on_progress))
 
     def open(self, *_):
         return nullcontext(self)

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import msgspec
 
-from appliance.results.about import About
+from appliance.domain.about import About
 from appliance.service.health import STALE_S, read_health
 from appliance.service.heartbeat import Heartbeat
 from appliance.service.state import HEALTH_NAME, claim_state

@@ -3,8 +3,8 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from appliance.delivery.webhook import Webhook
 from appliance.demo.dicom import write_series
-from appliance.results.delivery.webhook import Webhook
 from appliance.service.database import reading
 from appliance.service.outbox import Courier
 from tests.appliance.cli.commands import INSTALLED, finished_rows, serving, until_ready

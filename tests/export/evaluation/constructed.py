@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from appliance.detection.emboli import Embolus
+from appliance.analysis.emboli.candidates import Embolus
+from appliance.domain.result import Finding, Quality, Verdict
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
-from appliance.results.result import Finding, Quality, Verdict
 from export.datasets import LabelledScan
 
 #: Voxels of 2 x 1 x 1 mm, with x running against the patient's.

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from appliance.results.result import Verdict
+from appliance.domain.result import Verdict
 from export.evaluation.pooling import Proportion, pool
 from export.evaluation.scoring import score_scan
 from tests.export.evaluation.constructed import OPERATING_POINT, examination, finding, scan_with

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from appliance.detection.anatomy import Anatomy
-from appliance.detection.structures import ARTERIES, Structure
+from appliance.analysis.anatomy.segmentation import Anatomy
+from appliance.analysis.anatomy.structures import ARTERIES, Structure
 from appliance.errors import InputError
 from appliance.imaging.grid import Grid
 from export.datasets import LabelledScan

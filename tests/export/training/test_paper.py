@@ -17,7 +17,7 @@ from export.pack import save_scan
 from export.training import paper, run
 from export.training.batches import Batches
 from export.training.plan import Plan, read_plan
-from export.training.slices import SliceLesson
+from export.training.slices import SliceTask
 
 CPU = torch.device("cpu")
 SMALL = Slicing(slab=5, axes=(0, 1, 2), matrix=32)
@@ -87,7 +87,7 @@ def test_a_small_clot_is_not_lost_beside_one_16_times_its_size():
     def cost_of_missing(side):
         target = torch.zeros(1, 48, 48, dtype=torch.uint8)
         target[:, 8 : 8 + side, 8 : 8 + side] = 1 | 8
-        return float(SliceLesson().loss(torch.full((1, 2, 48, 48), -12.0), target))
+        return float(SliceTask().loss(torch.full((1, 2, 48, 48), -12.0), target))
 
     assert 1 < cost_of_missing(24) / cost_of_missing(6) < 8
 
@@ -95,16 +95,16 @@ def test_a_small_clot_is_not_lost_beside_one_16_times_its_size():
 def test_a_false_alarm_is_shown_again(packed, tmp_path):
     shown = []
 
-    class Watched(SliceLesson):
+    class Watched(SliceTask):
         def patches(self, rng, example, count, side):
             shown.append(example)
             return super().patches(rng, example, count, side)
 
-    lesson = Watched(
-        design=slice_design(SMALL, 2), palette=replace(SliceLesson.palette, clots=(0, 0)), mined=1
+    task = Watched(
+        design=slice_design(SMALL, 2), synthesis=replace(SliceTask.synthesis, clots=(0, 0)), mined=1
     )
     supply = Batches(
-        np.random.default_rng(0), lesson, [save_scan(replace(packed, phantom=False), tmp_path)], 1000, CPU
+        np.random.default_rng(0), task, [save_scan(replace(packed, phantom=False), tmp_path)], 1000, CPU
     )
     inputs, target = supply.draw(1, 16)
     assert (inputs.shape, target.shape) == ((1, 5, 16, 16), (1, 16, 16))

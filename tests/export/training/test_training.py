@@ -18,7 +18,7 @@ from export.onnx_export import export_model, import_network
 from export.pack import save_scan
 from export.training import batches, checkpoint, loop
 from export.training.augment import Poses, cut, sampling_grid, to_voxels
-from export.training.detector import DetectorLesson
+from export.training.detector import DetectorTask
 from export.training.run import read_networks
 from export.training.schedule import SCHEDULES, Schedule
 
@@ -134,7 +134,7 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint(pack, tmp_path, monkeypa
     def fitting(network):
         torch.manual_seed(0)
         settings = {"seed": 0, "device": torch.device("cpu"), "checkpoint": tmp_path / "checkpoint"}
-        return loop.fit(network, DetectorLesson(), [pack / "seen.scan"], replace(BRIEF, steps=6), **settings)
+        return loop.fit(network, DetectorTask(), [pack / "seen.scan"], replace(BRIEF, steps=6), **settings)
 
     interrupted = fitting(DETECTOR.network())
     assert [next(interrupted)[0] for _ in range(4)] == [1, 2, 3, 4]
@@ -147,7 +147,7 @@ def test_training_windows_are_the_appliance_s():
     hu = np.random.default_rng(0).uniform(-1200, 900, (4, 5, 6)).astype(np.float32)
     expected = np.empty((2, *hu.shape), np.float32)
     apply_windows(hu, WINDOWS_HU, out=expected)
-    assert np.allclose(DetectorLesson().inputs(torch.from_numpy(hu)[None])[0], expected, atol=1e-6)
+    assert np.allclose(DetectorTask().inputs(torch.from_numpy(hu)[None])[0], expected, atol=1e-6)
 
 
 def test_a_patch_in_the_plain_pose_is_a_crop():

@@ -1,0 +1,1 @@
+"""From a volume to its anatomy, quality, emboli and measurements."""

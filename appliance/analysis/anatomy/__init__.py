@@ -1,0 +1,1 @@
+"""Finds the lungs, the heart and the vessels."""

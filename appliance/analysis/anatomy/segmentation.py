@@ -1,0 +1,102 @@
+"""Where the lungs and the great vessels are, from a coarse network over the whole scan."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from appliance.analysis.anatomy.structures import ARTERIES, LUNGS, Structure
+from appliance.domain.result import Side
+from appliance.imaging.grid import Floats, Grid
+from engines.arrays import Array, Region, array_module, ndimage_module, to_host
+from engines.inference import segment
+from engines.runner import Runner
+
+#: Smaller islands of lung are stray guesses: bowel gas, the air in a mattress.
+MIN_ISLAND_ML = 30
+#: An embolus is looked for this many coarse voxels around the lungs and arteries, as clot may hide an artery.
+REACH = 2
+#: And this many around the trunk, since a main artery is easily taken for a vein or, full of clot, missed.
+CENTRAL_REACH = 20
+#: Lung is darker than this, but the chest wall around it is not.
+SOLID_HU = -500
+_STRIDE = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    grid: Grid
+    #: A `Structure` for each voxel.
+    labels: NDArray[np.uint8]
+
+    def mask(self, *structures: Structure) -> NDArray[np.bool_]:
+        return np.isin(self.labels, structures, kind="sort")
+
+    @cached_property
+    def lung_lps(self) -> Floats:
+        """The centres of all lung voxels."""
+        return self.grid.to_lps(np.argwhere(self.mask(*LUNGS)))
+
+    @property
+    def lung_ml(self) -> float:
+        return len(self.lung_lps) * self.grid.voxel_ml
+
+    @cached_property
+    def territory(self) -> NDArray[np.bool_]:
+        """Where a pulmonary artery can be."""
+        central = ndimage.maximum_filter(self.mask(Structure.TRUNK), 2 * CENTRAL_REACH + 1)
+        central &= ~self.mask(Structure.AORTA, Structure.RIGHT_HEART)
+        return central | ndimage.maximum_filter(self.mask(*LUNGS, *ARTERIES), 2 * REACH + 1)
+
+    def territory_grid(self, spacing_mm: float) -> Grid:
+        """The upright grid around the lungs, and the trunk, which may stand before them."""
+        box = ndimage.find_objects(self.mask(*LUNGS, Structure.TRUNK).view(np.uint8))[0]
+        corners = self.grid.to_lps([[axis.start for axis in box], [axis.stop - 1 for axis in box]])
+        return Grid.upright(corners[0], corners[1], spacing_mm)
+
+    def territory_within(self, grid: Grid, region: Region) -> Region | None:
+        """The box of `grid` around the territory that lies in one of its regions."""
+        near = self.grid.region_around(grid.crop(region))
+        for box in ndimage.find_objects(self.territory[near].view(np.uint8)):
+            with_rim = tuple(slice(axis.start - 1, axis.stop + 1) for axis in box)
+            z, y, x = grid.region_around(self.grid.crop(near).crop(with_rim))
+            return z, y, x
+        return None
+
+    def in_territory(self, point_lps: Floats) -> bool:
+        return bool(self.territory[self.grid.nearest_voxels(point_lps)])
+
+    def side_of(self, point_lps: Floats) -> Side:
+        """The side of the nearest lung."""
+        nearest = self.lung_lps[np.square(self.lung_lps - point_lps).sum(axis=1).argmin()]
+        return "left" if self.labels[self.grid.nearest_voxels(nearest)] == Structure.LEFT_LUNG else "right"
+
+
+def find_anatomy(runner: Runner, hu: Array, grid: Grid) -> Anatomy:
+    coarse = Grid.upright(*_around_patient(hu, grid).bounds_lps(), runner.spec.spacing_mm)
+    masks = segment(runner, hu, coarse.index_map(grid), coarse.shape_zyx).mask
+    xp = array_module(hu)
+    labels = xp.zeros(coarse.shape_zyx, np.uint8)
+    lung = xp.zeros(coarse.shape_zyx, bool)
+    for name, mask in zip(runner.spec.outputs, masks, strict=True):
+        structure = Structure[name.upper()]
+        xp.copyto(labels, np.uint8(structure), where=mask)
+        if structure in LUNGS:
+            lung |= mask
+    islands, _ = ndimage_module(hu).label(lung)
+    stray = xp.bincount(islands.ravel()) * coarse.voxel_ml < MIN_ISLAND_ML
+    return Anatomy(coarse, to_host(labels * ~(lung & stray[islands])))
+
+
+def _around_patient(hu: Array, grid: Grid) -> Grid:
+    """All slices, less the air around the patient, which in a wide field of view would cost whole tiles."""
+    solid = to_host(hu[::_STRIDE, ::_STRIDE, ::_STRIDE].max(axis=0) > SOLID_HU)
+    if not solid.any():
+        return grid
+    in_plane = (
+        slice(max((axis.start - 1) * _STRIDE, 0), min(axis.stop * _STRIDE + 1, size))
+        for axis, size in zip(ndimage.find_objects(solid.view(np.uint8))[0], hu.shape[1:], strict=True)
+    )
+    return grid.crop((slice(0, len(hu)), *in_plane))

@@ -1,0 +1,1 @@
+"""The default detector, and the candidates that every detector gives."""

@@ -1,0 +1,104 @@
+"""What every detector is given and gives back, and how its candidates are described."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from appliance.analysis.anatomy.segmentation import Anatomy
+from appliance.analysis.emboli.components import Voxels
+from appliance.analysis.quality.contrast import BLOOD_HU
+from appliance.domain.result import Finding, Level
+from appliance.imaging.grid import Grid
+from appliance.imaging.volume import Volume
+from engines.arrays import Array
+from engines.kernels.resample import resample
+
+#: The least radius of an artery at each level, midway between typical adult calibres.
+LEVEL_RADII_MM: tuple[tuple[float, Level], ...] = ((7.5, "central"), (4.5, "lobar"), (2.2, "segmental"))
+#: An artery is measured no further than this from its clot, which is past the widest level.
+_WIDEST_MM = 9
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    volume: Volume
+    #: The volume's attenuation, on the device that runs the networks.
+    hu: Array
+    anatomy: Anatomy
+    lumen_hu: float
+    on_progress: Callable[[int, int], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    grid: Grid
+    voxels_zyx: Voxels
+    point_zyx: Voxels
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Embolus:
+    finding: Finding
+    #: Its voxels, in the box around it.
+    grid: Grid
+    mask: Array
+
+    def on(self, grid: Grid) -> tuple[tuple[slice, ...], Array]:
+        """The box of another grid around it, and its voxels there."""
+        padded = self.grid.crop(tuple(slice(-1, size + 1) for size in self.mask.shape))
+        region = grid.region_around(padded)
+        target = grid.crop(region)
+        inside = np.pad(self.mask, 1).astype(np.int16)
+        mask = resample(inside, target.index_map(padded), target.shape_zyx) >= 0.5
+        # A small clot may lie between two thick slices.
+        mask[target.nearest_voxels(self.finding.point_mm)] |= not mask.any()
+        return region, mask
+
+
+Detector = Callable[[Search], Iterable[Candidate]]
+
+
+def find_emboli(detector: Detector, search: Search) -> list[Embolus]:
+    """Every candidate that lies where an artery can, best first."""
+    emboli = [
+        _describe(candidate, search)
+        for candidate in detector(search)
+        if search.anatomy.in_territory(candidate.grid.to_lps(candidate.point_zyx))
+    ]
+    return sorted(emboli, key=lambda embolus: (-embolus.finding.score, -embolus.finding.volume_ml))
+
+
+def level_of(radius_mm: float) -> Level:
+    return next((level for least_mm, level in LEVEL_RADII_MM if radius_mm >= least_mm), "subsegmental")
+
+
+def _describe(candidate: Candidate, search: Search) -> Embolus:
+    grid, voxels = candidate.grid, candidate.voxels_zyx
+    low, high = voxels.min(axis=0), voxels.max(axis=0) + 1
+    mask = np.zeros(high - low, bool)
+    mask[tuple((voxels - low).T)] = True
+    box = grid.crop(tuple(map(slice, low, high)))
+    point_lps = grid.to_lps(candidate.point_zyx)
+    left, posterior, superior = point_lps.round(1).tolist()
+    finding = Finding(
+        point_mm=(left, posterior, superior),
+        score=round(candidate.score, 3),
+        volume_ml=round(len(voxels) * grid.voxel_ml, 3),
+        side=search.anatomy.side_of(point_lps),
+        level=level_of(artery_radius_mm(mask, box, search.volume, search.lumen_hu)),
+    )
+    return Embolus(finding, box, mask)
+
+
+def artery_radius_mm(mask: Array, box: Grid, volume: Volume, lumen_hu: float) -> float:
+    """Of the widest artery that the clot lies in, clot and open lumen together."""
+    margins = np.rint(_WIDEST_MM / box.spacing_mm).astype(int)
+    around = box.crop(tuple(slice(-by, size + by) for size, by in zip(mask.shape, margins, strict=True)))
+    clot = np.pad(mask, np.stack([margins, margins], axis=1))
+    hu = resample(volume.hu, around.index_map(volume.grid), around.shape_zyx)
+    artery = clot | (ndimage.uniform_filter(hu, 2) > (lumen_hu + BLOOD_HU) / 2)
+    depth_mm = np.asarray(ndimage.distance_transform_edt(artery, box.spacing_mm))
+    return float(depth_mm[ndimage.maximum_filter(clot, 5)].max())

@@ -1,0 +1,1 @@
+"""The detectors of the two papers that Clotwatch is compared with."""

@@ -1,0 +1,1 @@
+"""Measures what a scan allows to be said about it."""

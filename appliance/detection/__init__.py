@@ -1,1 +1,0 @@
-"""Anatomy, scan quality, emboli and the verdict."""

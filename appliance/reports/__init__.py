@@ -1,0 +1,1 @@
+"""Renders a result as text, key images, SEG, SR and HTML."""

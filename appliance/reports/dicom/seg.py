@@ -1,0 +1,62 @@
+"""The findings' outlines as a DICOM Segmentation on the source's grid, one segment each."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from highdicom.seg import Segmentation, SegmentDescription
+from pydicom import Dataset
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+
+from appliance.analysis.emboli.candidates import Embolus
+from appliance.imaging.grid import Grid
+from appliance.reports.dicom.filing import Filing
+from appliance.reports.dicom.sources import Sources
+from engines.arrays import Array
+
+EMBOLUS = Code("55584005", "SCT", "Embolus")
+PULMONARY_ARTERY = Code("81040000", "SCT", "Pulmonary artery")
+
+
+def label_emboli(emboli: Sequence[Embolus], grid: Grid) -> Array:
+    """Each finding's number in its voxels. Where two meet, the smaller has them, so that none vanishes."""
+    labels = np.zeros(grid.shape_zyx, np.min_scalar_type(len(emboli)))
+    for number, embolus in sorted(enumerate(emboli, 1), key=lambda each: -each[1].finding.volume_ml):
+        region, inside = embolus.on(grid)
+        labels[region][inside] = number
+    return labels
+
+
+def make_seg(filing: Filing, sources: Sources, labels: Array) -> Dataset:
+    levels = np.flatnonzero(labels.any(axis=(1, 2))).tolist()
+    segments = [
+        SegmentDescription(
+            segment_number=number,
+            segment_label=f"Finding {number}: {finding.side} {finding.level}",
+            segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
+            segmented_property_type=EMBOLUS,
+            algorithm_type="AUTOMATIC",
+            algorithm_identification=filing.algorithm,
+            tracking_uid=filing.uid("finding", number),
+            tracking_id=f"Finding {number}",
+            anatomic_regions=[PULMONARY_ARTERY],
+        )
+        for number, finding in enumerate(filing.result.findings, 1)
+    ]
+    images = sources.datasets(levels)
+    if sources.multi_frame:
+        # highdicom refers to the source's frames only if it is given every one of them, in their order.
+        levels = sources.levels_of_frames() or levels
+    seg = Segmentation(
+        source_images=images,
+        pixel_array=labels[levels],
+        segmentation_type="BINARY",
+        segment_descriptions=segments,
+        content_label="EMBOLI",
+        content_description=filing.result.notice,
+        plane_orientation=sources.orientation,
+        plane_positions=[sources.position(z) for z in levels],
+        pixel_measures=sources.measures,
+        **filing.arguments("seg"),
+    )
+    return filing.finish(seg)

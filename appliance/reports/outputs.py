@@ -1,0 +1,77 @@
+"""Writes all that goes with a result's JSON: key images, SEG, SR, the report and the mask."""
+
+import gzip
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydicom import Dataset
+
+from appliance.analysis.evidence import Analysis
+from appliance.domain.result import Files, Verdict
+from appliance.imaging.grid import Grid
+from appliance.imaging.series import Series
+from appliance.reports.dicom.captures import make_capture
+from appliance.reports.dicom.filing import Filing
+from appliance.reports.dicom.seg import label_emboli, make_seg
+from appliance.reports.dicom.sources import Sources
+from appliance.reports.dicom.sr import make_sr
+from appliance.reports.pages import draw_pictures, lay_out_pages
+from appliance.reports.report import make_report
+from appliance.storage import make_private_folder, write_atomically
+from engines.arrays import Array
+
+_LPS_TO_RAS = np.diag([-1, -1, 1, 1])
+
+
+def write_outputs(series: Series, analysis: Analysis, folder: Path, *, nifti: bool = False) -> Files:
+    """Into a folder of the result's own, under `folder`. A series that was skipped gets none, as a rule."""
+    result, volume = analysis.result, analysis.volume
+    if result.verdict is Verdict.SKIPPED and not result.replaces:
+        return {}
+    own = folder.absolute() / result.id
+    make_private_folder(folder)
+    make_private_folder(own)
+
+    def write(name: str, content: bytes | Dataset | Image.Image) -> str:
+        write_atomically(own / name, _encoded(content))
+        return str(own / name)
+
+    filing, pictures = Filing(series, result), draw_pictures(analysis)
+    captures = [make_capture(filing, page, n) for n, page in enumerate(lay_out_pages(analysis, pictures), 1)]
+    files: Files = {
+        "key_images": [write(f"key-{n:02}.dcm", capture) for n, capture in enumerate(captures, 1)],
+        "report": write("report.html", make_report(result, series.study, pictures)),
+    }
+    evidence = []
+    if volume:
+        sources, labels = Sources(filing, volume), label_emboli(analysis.emboli, volume.grid)
+        evidence += sources.references()
+        if analysis.emboli:
+            evidence.append(make_seg(filing, sources, labels))
+            files["seg"] = write("seg.dcm", evidence[-1])
+        if nifti:
+            files["nifti"] = write("mask.nii.gz", _nifti(labels, volume.grid))
+    if preview := pictures.figures[0].views[1] if pictures.figures else pictures.overview:
+        files["preview"] = write("preview.png", preview)
+    return files | {"sr": write("sr.dcm", make_sr(filing, [captures[0], *evidence]))}
+
+
+def _encoded(content: bytes | Dataset | Image.Image) -> bytes:
+    if isinstance(content, bytes):
+        return content
+    encoded = BytesIO()
+    if isinstance(content, Dataset):
+        content.save_as(encoded, enforce_file_format=True)
+    else:
+        content.save(encoded, "PNG", compress_level=1)
+    return encoded.getvalue()
+
+
+def _nifti(labels: Array, grid: Grid) -> bytes:
+    from nibabel.nifti1 import Nifti1Image
+
+    image = Nifti1Image(labels.T, _LPS_TO_RAS @ grid.affine[:, [2, 1, 0, 3]])  # type: ignore[no-untyped-call]
+    image.header.set_xyzt_units("mm")  # type: ignore[no-untyped-call]
+    return gzip.compress(image.to_bytes(), compresslevel=1)

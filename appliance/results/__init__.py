@@ -1,1 +1,0 @@
-"""What Clotwatch says about a series, and how it is written down."""

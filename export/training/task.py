@@ -1,0 +1,85 @@
+"""A task is what a network is shown, and how its answers are marked."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from export.designs import Design
+from export.pack import PackedScan
+from export.synthesis.scene import SynthesisSettings
+from export.synthesis.source import SourceScan
+
+#: A phantom is there so that the demo's chests are no strangers, and teaches little about patients.
+PHANTOM_WEIGHT = 0.3
+
+#: Kinds of points, each with its share.
+Places = list[tuple[float, np.ndarray]]
+
+
+def choose_places(rng: np.random.Generator, places: Places, count: int) -> np.ndarray:
+    shares, kinds = zip(*((share, points) for share, points in places if len(points)), strict=True)
+    chosen = rng.choice(len(kinds), count, p=np.divide(shares, sum(shares)))
+    return np.array([rng.choice(kinds[kind]) for kind in chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A painted scan, and places in it to cut patches from."""
+
+    hu: Tensor
+    target: Tensor
+    places: Places
+
+    def holds(self, points_zyx: np.ndarray) -> np.ndarray:
+        return np.asarray(((points_zyx >= 0) & (points_zyx < self.hu.shape)).all(axis=-1))
+
+
+class Patches(NamedTuple):
+    hu: Tensor
+    target: Tensor
+    #: Where in the example each voxel of the target came from.
+    grid: Tensor
+
+
+@dataclass(frozen=True)
+class TrainingTask(ABC):
+    #: That of its schedule.
+    name: str
+    design: Design
+    synthesis: SynthesisSettings
+    #: The share of patches that are cut where the network has lately raised a false alarm.
+    mined: float = 0.0
+
+    @abstractmethod
+    def weight(self, scan: PackedScan) -> float:
+        """How often the scan is shown, against the others."""
+
+    @abstractmethod
+    def example(
+        self, rng: np.random.Generator, scan: PackedScan, source: SourceScan | None, device: torch.device
+    ) -> Example: ...
+
+    @abstractmethod
+    def patches(self, rng: np.random.Generator, example: Example, count: int, side: int) -> Patches: ...
+
+    def inputs(self, hu: Tensor) -> Tensor:
+        """The network's input, as the appliance makes it."""
+        channels = [((hu - low) / (high - low)).clamp(0, 1) for low, high in self.design.windows_hu]
+        return torch.stack(channels, dim=-1).movedim(-1, 1)
+
+    @abstractmethod
+    def loss(self, logits: Tensor, target: Tensor) -> Tensor: ...
+
+    def false_alarms(self, logits: Tensor, target: Tensor) -> Tensor:
+        """For each voxel, a number that is above 0 where the network cries wolf."""
+        return torch.zeros_like(target)
+
+
+def dice_loss(probability: Tensor, truth: Tensor, slack: float) -> Tensor:
+    """The mean over the first axis. `slack`, in voxels, makes an empty answer to an empty truth perfect."""
+    shared, total = (volume.flatten(1).sum(1) for volume in (probability * truth, probability + truth))
+    return 1 - ((2 * shared + slack) / (total + slack)).mean()

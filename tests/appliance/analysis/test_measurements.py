@@ -1,0 +1,87 @@
+"""Contrast and coverage, on a phantom's true anatomy."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from appliance.analysis.anatomy.segmentation import Anatomy
+from appliance.analysis.anatomy.structures import LUNGS, Structure
+from appliance.analysis.quality.contrast import measure_contrast
+from appliance.analysis.quality.coverage import measure_coverage
+from appliance.imaging.grid import Grid
+from tests.appliance.analysis.cuts import slices
+
+
+def true_anatomy(phantom, volume):
+    coarse = Grid.upright(*volume.grid.bounds_lps(), 3)
+    matrix = coarse.index_map(phantom.volume.grid)
+    return Anatomy(coarse, ndimage.affine_transform(phantom.structures, matrix, 0, coarse.shape_zyx, order=0))
+
+
+@pytest.mark.parametrize("filled", [0, 0.4, 0.7])
+def test_a_saddle_embolus_never_makes_the_trunk_look_unenhanced(clear_phantom, filled):
+    trunk = np.argwhere(clear_phantom.structures == Structure.TRUNK)
+    hu = clear_phantom.volume.hu.copy()
+    hu[tuple(trunk[trunk[:, 2] < np.quantile(trunk[:, 2], filled)].T)] = 40
+    volume = replace(clear_phantom.volume, hu=hu)
+    contrast = measure_contrast(volume, true_anatomy(clear_phantom, volume))
+    assert contrast.in_trunk
+    assert contrast.lumen_hu == pytest.approx(380, rel=0.05)
+    assert contrast.dark_share == pytest.approx(filled, abs=0.15)
+
+
+def test_noise_does_not_make_weak_contrast_pass(clear_phantom):
+    hu = np.where(clear_phantom.structures == Structure.TRUNK, 170, clear_phantom.volume.hu)
+    hu = hu + np.random.default_rng(0).normal(0, 120, hu.shape)
+    noisy = replace(clear_phantom.volume, hu=hu.astype(np.int16))
+    assert measure_contrast(noisy, true_anatomy(clear_phantom, noisy)).lumen_hu == pytest.approx(170, abs=6)
+
+
+def test_noise_is_measured_in_the_lumen(clear_phantom):
+    volume = clear_phantom.volume
+    noisy = replace(
+        volume, hu=volume.hu + np.random.default_rng(0).normal(0, 90, volume.hu.shape).astype(np.int16)
+    )
+    assert measure_contrast(noisy, true_anatomy(clear_phantom, volume)).noise_hu == pytest.approx(
+        90, rel=0.15
+    )
+
+
+def test_a_scan_without_arteries_has_no_contrast_to_measure(clear_phantom):
+    volume = slices(clear_phantom.volume, 0, 6)
+    assert measure_contrast(volume, true_anatomy(clear_phantom, volume)) is None
+
+
+def test_whole_lungs_are_not_cut_off(clear_phantom):
+    coverage = measure_coverage(true_anatomy(clear_phantom, clear_phantom.volume), clear_phantom.volume)
+    assert (coverage.bases, coverage.apices, coverage.sides) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("share", [0.3, 0.7])
+def test_each_cut_end_is_measured_against_the_widest_section(clear_phantom, share):
+    areas = np.isin(clear_phantom.structures, LUNGS).sum(axis=(1, 2))
+    first, *_, last = np.flatnonzero(areas >= share * areas.max())
+    volume = slices(clear_phantom.volume, first, last + 1)
+    coverage = measure_coverage(true_anatomy(clear_phantom, volume), volume)
+    assert (coverage.bases, coverage.apices) == pytest.approx((share, share), abs=0.06)
+
+
+def test_a_main_artery_that_is_taken_for_something_else_is_still_searched(clear_phantom):
+    true = true_anatomy(clear_phantom, clear_phantom.volume)
+    arteries = true.mask(Structure.ARTERY)
+    mistaken = Anatomy(true.grid, true.labels * ~arteries)
+    assert mistaken.territory[ndimage.binary_erosion(arteries)].all()
+    assert not mistaken.territory[0].any()
+
+
+@pytest.mark.parametrize("region", [np.s_[0:60, 0:70, 0:90], np.s_[100:190, 60:150, 170:250]])
+def test_a_tile_cut_to_the_territory_loses_none_of_it(clear_phantom, region):
+    anatomy = true_anatomy(clear_phantom, clear_phantom.volume)
+    grid = anatomy.territory_grid(1)
+    voxels = np.mgrid[region].reshape(3, -1).T
+    inside = voxels[anatomy.territory[anatomy.grid.nearest_voxels(grid.to_lps(voxels))]]
+    box = anatomy.territory_within(grid, region)
+    assert len(inside)
+    assert all(axis.start <= i.min() and i.max() < axis.stop for axis, i in zip(box, inside.T, strict=True))
