@@ -66,7 +66,7 @@ def check_destinations(config: Config) -> Iterator[Check]:
         try:
             destination.check()
             if isinstance(destination, Pacs):
-                destination.knock()
+                destination.echo()
         except ClotwatchError as error:
             yield Check(destination.name, False, str(error))
         else:

@@ -16,9 +16,9 @@ from serving import serving, wait_for
 from appliance.dashboard.feed import Filter, read_work
 from appliance.domain.result import Verdict, result_for
 from appliance.imaging.study import Study
-from appliance.service.database import open_database
-from appliance.service.ledger import Ledger
-from appliance.service.status import State
+from appliance.ledger.database import open_database
+from appliance.ledger.entries import State
+from appliance.ledger.ledger import Ledger
 
 STUDIES = 100_000
 IDLE_S = 15

@@ -21,7 +21,7 @@ from serving import count, finished, serving, wait_for
 from appliance.demo.dicom import write_series
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
-from appliance.service.status import read_entries
+from appliance.ledger.entries import read_entries
 
 #: As a scanner reconstructs them.
 SLICES_A_SECOND = 30

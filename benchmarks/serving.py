@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from measuring import CLOTWATCH
 
-from appliance.service.health import read_health
-from appliance.service.status import read_entries
+from appliance.ledger.entries import read_entries
+from appliance.service.monitoring.health import read_health
 
 PATIENCE_S = 900
 

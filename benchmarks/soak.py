@@ -18,7 +18,7 @@ from serving import count, finished, serving, wait_for
 from appliance.demo.dicom import write_series
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
-from appliance.service.status import read_entries
+from appliance.ledger.entries import read_entries
 
 SETTINGS = "timing = { quiet_s = 0.2, stall_s = 0.2 }\nretention = { move_after_s = 0.5 }"
 SLICES = 8

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from appliance.dashboard.app import Dashboard
 from appliance.errors import InputError
-from appliance.service.database import reading
+from appliance.ledger.database import reading
 
 
 def dashboard(state: Path) -> int:

@@ -9,7 +9,7 @@ import typer
 
 from appliance.cli.exits import explained
 from appliance.domain.result import NOTICE
-from appliance.service.state import DEFAULT_STATE
+from appliance.state import DEFAULT_STATE
 from engines.backend import BACKENDS
 
 app = typer.Typer(

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from appliance.cli.output import print_json_lines, warn
-from appliance.service.database import reading
-from appliance.service.health import read_health
-from appliance.service.status import Entry, iterate_entries
+from appliance.ledger.database import reading
+from appliance.ledger.entries import Entry, iterate_entries
+from appliance.service.monitoring.health import read_health
 
 #: Without --json or --last.
 TABLE_ROWS = 30

@@ -10,6 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from appliance.domain.result import NOTICE, Result, Verdict
+from appliance.ledger.entries import Entry, State
 from appliance.reports.wording import (
     NOT_DETECTED_CAUTION,
     UNDELIVERED,
@@ -20,7 +21,6 @@ from appliance.reports.wording import (
     describe_replacement,
     printable,
 )
-from appliance.service.status import Entry, State
 
 # `not_detected` is not green: it is no all-clear.
 VERDICT_STYLES = {Verdict.SUSPECTED: "bold red", Verdict.NOT_ASSESSABLE: "yellow", Verdict.SKIPPED: "dim"}

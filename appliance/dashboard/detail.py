@@ -14,8 +14,8 @@ from textual.widgets import Footer, Static
 from appliance.dashboard.feed import Delivery, Study
 from appliance.dashboard.picture import Picture
 from appliance.dashboard.text import ALARM, DIM, WARN, minute, plain, verdict
+from appliance.ledger.entries import Entry
 from appliance.reports import wording
-from appliance.service.status import Entry
 
 
 class Detail(ModalScreen[None]):

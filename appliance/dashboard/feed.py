@@ -10,11 +10,12 @@ from pathlib import Path
 import msgspec
 
 from appliance.domain.result import Result, Verdict
-from appliance.service import figures, requests
-from appliance.service.database import reading
-from appliance.service.health import Health, read_health
-from appliance.service.state import LEDGER_NAME, REQUESTS_NAME
-from appliance.service.status import DELIVERY, Entry, select_entries
+from appliance.ledger import figures
+from appliance.ledger.database import reading
+from appliance.ledger.entries import DELIVERY, Entry, select_entries
+from appliance.service import requests
+from appliance.service.monitoring.health import Health, read_health
+from appliance.state import LEDGER_NAME, REQUESTS_NAME
 
 MAX_ROWS = 100
 _UNACKNOWLEDGED = "studies.verdict = 'suspected' AND acknowledged_at IS NULL"

@@ -5,7 +5,7 @@ from textual.widgets import Static
 
 from appliance.dashboard.feed import Pulse
 from appliance.dashboard.text import ALARM, DIM, GOOD, WARN, minute, plain
-from appliance.service.health import Liveness
+from appliance.service.monitoring.health import Liveness
 
 #: A warning comes well before the daemon starts to prune, which by default is at 4.
 LOW_DISK_GB = 10

@@ -6,7 +6,7 @@ from textual.content import Content
 from textual.widgets import Sparkline, Static
 
 from appliance.dashboard.text import ALARM, DIM, GOOD, plain
-from appliance.service.figures import BUDGET_S, Latency, quantile
+from appliance.ledger.figures import BUDGET_S, Latency, quantile
 
 
 class LatencyPanel(Vertical):

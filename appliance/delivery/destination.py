@@ -17,7 +17,7 @@ class DeliveryError(ClotwatchError):
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     result: Result
     #: The series' id in the ledger, which names no one.
     series_id: int
@@ -39,6 +39,6 @@ class Destination(Section, frozen=True, kw_only=True):
         """Raise an InputError if its settings cannot work. Opens no connection."""
         raise NotImplementedError
 
-    def send(self, parcel: Parcel) -> str | None:
+    def send(self, payload: Payload) -> str | None:
         """Returns a note if only part of it was taken."""
         raise NotImplementedError

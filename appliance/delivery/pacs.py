@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from appliance.delivery.destination import TIMEOUT_S, DeliveryError, Destination, Parcel
+from appliance.delivery.destination import TIMEOUT_S, DeliveryError, Destination, Payload
 from appliance.domain.result import Result
 from appliance.network import Tls, send_promptly
 from appliance.settings import OUR_AE_TITLE, AeTitle, Port
@@ -25,12 +25,12 @@ class Pacs(Destination, frozen=True, kw_only=True):
         if self.tls:
             self.tls.context(server=False)
 
-    def send(self, parcel: Parcel) -> str | None:
+    def send(self, payload: Payload) -> str | None:
         """Key images go first, and must be taken. An archive that knows no SEG or SR still gets those."""
         from pydicom import dcmread
         from pynetdicom.status import code_to_category
 
-        files = parcel.result.files
+        files = payload.result.files
         paths = [*files["key_images"], *(str(files[kind]) for kind in ("seg", "sr") if kind in files)]
         objects = [dcmread(path) for path in paths]
         association = self._associate({dataset.SOPClassUID for dataset in objects})
@@ -49,7 +49,7 @@ class Pacs(Destination, frozen=True, kw_only=True):
         unknown = [dataset.Modality for dataset in objects if dataset.SOPClassUID not in known]
         return f"without the {' and '.join(unknown)}, which the PACS does not take" if unknown else None
 
-    def knock(self) -> None:
+    def echo(self) -> None:
         """Raises unless it would take our key images now. Nothing is stored."""
         from pydicom.uid import SecondaryCaptureImageStorage
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 import msgspec
 
-from appliance.delivery.destination import TIMEOUT_S, DeliveryError, Destination, Parcel
+from appliance.delivery.destination import TIMEOUT_S, DeliveryError, Destination, Payload
 from appliance.domain.result import Result
 from appliance.network import Tls
 from appliance.reports import wording
@@ -41,10 +41,10 @@ class Webhook(Destination, frozen=True, kw_only=True):
     def check(self) -> None:
         self.tls.context(server=False)
 
-    def message(self, parcel: Parcel) -> dict[str, object]:
-        result = parcel.result
+    def message(self, payload: Payload) -> dict[str, object]:
+        result = payload.result
         sentences = [
-            f"{wording.HEADLINES[result.verdict]} in series {parcel.series_id}.",
+            f"{wording.HEADLINES[result.verdict]} in series {payload.series_id}.",
             wording.describe_verdict(result),
         ]
         if result.replaces:
@@ -52,8 +52,8 @@ class Webhook(Destination, frozen=True, kw_only=True):
         identifiers = {
             "accession": result.accession,
             "study_uid": result.study_uid,
-            "patient_id": parcel.patient_id,
-            "patient_name": parcel.patient_name,
+            "patient_id": payload.patient_id,
+            "patient_name": payload.patient_name,
         }
         shared = (
             "id",
@@ -68,22 +68,22 @@ class Webhook(Destination, frozen=True, kw_only=True):
         )
         return {
             "text": " ".join([*["PHANTOM."] * result.phantom, *sentences, result.notice]),
-            "series": parcel.series_id,
+            "series": payload.series_id,
             **{field: getattr(result, field) for field in shared},
             **(identifiers if self.identifiers else {}),
         }
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, payload: Payload) -> None:
         url = urlsplit(self.url)
         connection = (
             HTTPSConnection(url.netloc, timeout=TIMEOUT_S, context=self.tls.context(server=False))
             if url.scheme == "https"
             else HTTPConnection(url.netloc, timeout=TIMEOUT_S)
         )
-        headers = {"Content-Type": "application/json", "Idempotency-Key": parcel.result.id, **self.headers}
+        headers = {"Content-Type": "application/json", "Idempotency-Key": payload.result.id, **self.headers}
         with closing(connection):
             target = urlunsplit(("", "", url.path or "/", url.query, ""))
-            connection.request("POST", target, msgspec.json.encode(self.message(parcel)), headers)
+            connection.request("POST", target, msgspec.json.encode(self.message(payload)), headers)
             status = connection.getresponse().status
         if status // 100 != 2:
             raise DeliveryError(f"the webhook answered {status}; check its `url` and `headers`")

@@ -14,10 +14,10 @@ import msgspec
 from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
 from appliance.intake.timing import Timing
+from appliance.ledger.entries import Entry, State, read_entries
 from appliance.service.config import Config
 from appliance.service.daemon import Daemon, station_for
-from appliance.service.health import Liveness, read_health
-from appliance.service.status import Entry, State, read_entries
+from appliance.service.monitoring.health import Liveness, read_health
 
 
 @dataclass(frozen=True)

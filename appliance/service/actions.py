@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from appliance.delivery.destination import Destination
-from appliance.service import studies
-from appliance.service.database import timestamp
+from appliance.ledger import studies
+from appliance.ledger.database import timestamp
 from appliance.service.requests import Action, Request, waiting
 
 log = logging.getLogger(__name__)

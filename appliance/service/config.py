@@ -10,10 +10,10 @@ from appliance.delivery.webhook import Webhook
 from appliance.errors import InputError
 from appliance.intake.receiver import Listener
 from appliance.intake.timing import Timing
-from appliance.service.metrics import Metrics
-from appliance.service.retention import Retention
-from appliance.service.state import DEFAULT_STATE
+from appliance.service.monitoring.metrics import Metrics
+from appliance.service.retention.pruning import Retention
 from appliance.settings import Section
+from appliance.state import DEFAULT_STATE
 
 
 class Config(Section, frozen=True, kw_only=True):

@@ -12,23 +12,23 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from appliance.delivery.outbox import delivering, hold_stranded
 from appliance.domain.about import About
 from appliance.domain.result import NOTICE
 from appliance.errors import InputError
 from appliance.intake.events import watch
 from appliance.intake.inbox import Inbox
 from appliance.intake.receiver import Receiver
-from appliance.service import heartbeat
+from appliance.ledger.database import open_database
+from appliance.ledger.ledger import Ledger
 from appliance.service.actions import carry_out
 from appliance.service.config import Config
-from appliance.service.database import open_database
-from appliance.service.housekeeping import Housekeeping
-from appliance.service.ledger import Ledger
-from appliance.service.metrics import serving_metrics
-from appliance.service.outbox import delivering, hold_stranded
+from appliance.service.monitoring import heartbeat
+from appliance.service.monitoring.metrics import serving_metrics
+from appliance.service.retention.housekeeping import Housekeeping
 from appliance.service.scheduler import Scheduler
-from appliance.service.state import DRAFTS_NAME, RECEIVED_NAME, REQUESTS_NAME, claim_state
 from appliance.service.worker import OpenStation, Worker, open_worker
+from appliance.state import DRAFTS_NAME, RECEIVED_NAME, REQUESTS_NAME, claim_state
 
 log = logging.getLogger(__name__)
 
@@ -156,7 +156,7 @@ def station_for(config: Config) -> OpenStation:
 
 
 def _open_station(model: str, backend: str, *, nifti: bool) -> AbstractContextManager[Any]:
-    from appliance.service.station import open_station  # Only the worker loads the runtimes.
+    from appliance.service.jobs import open_station  # Only the worker loads the runtimes.
 
     return open_station(model, backend, nifti=nifti)
 

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 
 from appliance.domain.result import Files, Verdict
 from appliance.intake.inbox import Arrival
+from appliance.ledger.ledger import Ledger, Unreported
 from appliance.reports.files import save_result
 from appliance.reports.wording import NO_FILES
-from appliance.service.ledger import Ledger, Unreported
 from appliance.service.worker import MAX_ATTEMPTS, JobError, WorkerLostError
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from appliance.errors import InputError
-from appliance.service.state import REQUESTS_NAME
+from appliance.state import REQUESTS_NAME
 from appliance.storage import FILE_MODE
 
 

@@ -14,14 +14,14 @@ from appliance.imaging.preload import worth_preloading
 from appliance.imaging.slices import Slice
 from appliance.intake.inbox import Arrival, Inbox
 from appliance.intake.timing import Timing
+from appliance.ledger.entries import State
+from appliance.ledger.ledger import Ledger
+from appliance.ledger.studies import RANKS
 from appliance.reports.wording import READ_UNAIDED, describe_failure
-from appliance.service.ledger import Ledger
 from appliance.service.logs import locate
 from appliance.service.reporter import Reporter, Submit
-from appliance.service.state import RESULTS_NAME, SCANS_NAME
-from appliance.service.status import State
-from appliance.service.studies import RANKS
 from appliance.service.worker import MAX_ATTEMPTS, JobError, WorkerLostError
+from appliance.state import RESULTS_NAME, SCANS_NAME
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from appliance.service.status import read_entries
+from appliance.ledger.entries import read_entries
 from tests.appliance.service.kit import eventually
 
 ROOT = Path(__file__).parents[3]

@@ -5,7 +5,7 @@ import pytest
 from appliance.cli.output import print_json
 from appliance.cli.tables import print_entries, print_results
 from appliance.domain.result import Verdict
-from appliance.service.status import Entry, State
+from appliance.ledger.entries import Entry, State
 from tests.appliance.service.kit import FINDING, make_result
 
 

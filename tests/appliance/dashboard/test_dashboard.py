@@ -12,8 +12,8 @@ from appliance.dashboard import app, queue
 from appliance.dashboard.app import Dashboard
 from appliance.dashboard.feed import Pulse
 from appliance.domain.about import About
-from appliance.service.health import Beat, GpuLoad, Health, Liveness
-from appliance.service.heartbeat import Heartbeat
+from appliance.service.monitoring.health import Beat, GpuLoad, Health, Liveness
+from appliance.service.monitoring.heartbeat import Heartbeat
 from tests.appliance.cli.commands import INSTALLED
 from tests.appliance.peers import program
 from tests.appliance.service.kit import eventually

@@ -8,7 +8,7 @@ from pynetdicom import AE, evt
 from pynetdicom.sop_class import SecondaryCaptureImageStorage
 
 from appliance.analysis.evidence import Analysis
-from appliance.delivery.destination import DeliveryError, Parcel
+from appliance.delivery.destination import DeliveryError, Payload
 from appliance.delivery.pacs import Pacs
 from appliance.delivery.webhook import Webhook
 from appliance.imaging.series import find_series
@@ -19,10 +19,12 @@ from tests.appliance.service.kit import analyse, write_tiny
 
 
 @pytest.fixture
-def parcel(tmp_path):
+def payload(tmp_path):
     (series,) = find_series(write_tiny(tmp_path / "scan"))
     result = analyse(series)
-    return Parcel(replace(result, files=write_outputs(series, Analysis(result), tmp_path / "out")), 1, "", "")
+    return Payload(
+        replace(result, files=write_outputs(series, Analysis(result), tmp_path / "out")), 1, "", ""
+    )
 
 
 @pytest.fixture
@@ -31,16 +33,16 @@ def trusted(tmp_path):
     return Tls(certificate=certificate, key=key).context(server=True), Tls(ca=certificate)
 
 
-def test_webhook_speaks_only_to_a_server_that_it_trusts(parcel, trusted):
+def test_webhook_speaks_only_to_a_server_that_it_trusts(payload, trusted):
     server, tls = trusted
     with pager(tls=server) as (url, heard):
         with pytest.raises(ssl.SSLCertVerificationError):
-            Webhook(name="pager", url=url).send(parcel)
-        Webhook(name="pager", url=url, tls=tls).send(parcel)
+            Webhook(name="pager", url=url).send(payload)
+        Webhook(name="pager", url=url, tls=tls).send(payload)
     assert len(heard) == 1
 
 
-def test_trusted_pacs_that_knows_no_sr_gets_the_key_images_and_that_is_noted(parcel, trusted, monkeypatch):
+def test_trusted_pacs_that_knows_no_sr_gets_the_key_images_and_that_is_noted(payload, trusted, monkeypatch):
     monkeypatch.setattr("pynetdicom._config.UNRESTRICTED_STORAGE_SERVICE", False)
     (context, tls), archive, stored = trusted, AE("PACS"), []
     archive.add_supported_context(SecondaryCaptureImageStorage)
@@ -49,8 +51,8 @@ def test_trusted_pacs_that_knows_no_sr_gets_the_key_images_and_that_is_noted(par
     pacs = Pacs(name="pacs", host="127.0.0.1", port=server.server_address[1], ae_title="PACS", tls=tls)
     try:
         with pytest.raises(DeliveryError, match="cannot be reached"):
-            replace(pacs, tls=Tls()).send(parcel)
-        assert pacs.send(parcel) == "without the SR, which the PACS does not take"
+            replace(pacs, tls=Tls()).send(payload)
+        assert pacs.send(payload) == "without the SR, which the PACS does not take"
     finally:
         archive.shutdown()
     assert stored == ["OT"]

@@ -10,13 +10,13 @@ from appliance.delivery.pacs import Pacs
 from appliance.delivery.webhook import Webhook
 from appliance.intake.inbox import Inbox
 from appliance.intake.timing import Timing
+from appliance.ledger.database import open_database
+from appliance.ledger.entries import read_entries
+from appliance.ledger.ledger import Ledger
+from appliance.ledger.studies import decode
 from appliance.service.actions import carry_out
-from appliance.service.database import open_database
-from appliance.service.ledger import Ledger
 from appliance.service.scheduler import Scheduler
-from appliance.service.state import claim_state
-from appliance.service.status import read_entries
-from appliance.service.studies import decode
+from appliance.state import claim_state
 from tests.appliance.service.kit import TinyAnalyser, analyse, write_tiny
 
 #: Nothing is ever sent to these; the bench has no courier.

@@ -14,11 +14,11 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from appliance.errors import InputError
+from appliance.ledger.database import reading
+from appliance.ledger.entries import read_entries
 from appliance.service.config import Config
 from appliance.service.daemon import Daemon
-from appliance.service.database import reading
-from appliance.service.health import read_health
-from appliance.service.status import read_entries
+from appliance.service.monitoring.health import read_health
 from tests.appliance.cli.commands import INSTALLED, TINY, finished_rows, run, serving, until_ready
 from tests.appliance.service.kit import SLICES, eventually, free_port, write_tiny
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from appliance.intake.inbox import Arrival
 from appliance.intake.listing import Version
-from appliance.service.state import RECEIVED_NAME
+from appliance.state import RECEIVED_NAME
 from appliance.storage import make_private_folder, open_private, sync_folder
 
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from appliance.service.archive import Archive
 from appliance.service.requests import Action, ask
-from appliance.service.retention import Retention, prune
+from appliance.service.retention.archive import Archive
+from appliance.service.retention.pruning import Retention, prune
 from tests.appliance.service.kit import SLICES
 
 

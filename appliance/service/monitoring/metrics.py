@@ -11,10 +11,10 @@ from prometheus_client.registry import Collector
 
 from appliance.domain.result import Verdict
 from appliance.errors import InputError
-from appliance.service import figures
-from appliance.service.database import reading
-from appliance.service.health import Liveness, read_health
-from appliance.service.status import State
+from appliance.ledger import figures
+from appliance.ledger.database import reading
+from appliance.ledger.entries import State
+from appliance.service.monitoring.health import Liveness, read_health
 from appliance.settings import Port, Section
 
 

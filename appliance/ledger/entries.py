@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from appliance.domain.result import NOTICE, SCHEMA_VERSION, Quality, Result, Verdict
-from appliance.service.database import reading
+from appliance.ledger.database import reading
 
 
 class State(StrEnum):

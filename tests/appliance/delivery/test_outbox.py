@@ -3,10 +3,10 @@
 import json
 from datetime import UTC, datetime, timedelta
 
+from appliance.delivery.outbox import Courier
 from appliance.delivery.webhook import Webhook
 from appliance.demo.dicom import write_series
-from appliance.service.database import reading
-from appliance.service.outbox import Courier
+from appliance.ledger.database import reading
 from tests.appliance.cli.commands import INSTALLED, finished_rows, serving, until_ready
 from tests.appliance.peers import Orthanc, dcmtk, pager
 from tests.appliance.service.kit import eventually, free_port

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from appliance.delivery.destination import Destination
 from appliance.domain.result import Replaced, Result, Verdict
 from appliance.imaging.identity import is_unique
+from appliance.ledger.database import timestamp
 from appliance.reports.wording import NO_FILES
-from appliance.service.database import timestamp
 
 log = logging.getLogger(__name__)
 

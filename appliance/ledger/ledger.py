@@ -12,9 +12,9 @@ from appliance.domain.result import Result, Verdict, result_for
 from appliance.imaging.identity import why_held
 from appliance.imaging.series import Series
 from appliance.intake.inbox import WHOLE
-from appliance.service import studies
-from appliance.service.database import timestamp
-from appliance.service.status import State
+from appliance.ledger import studies
+from appliance.ledger.database import timestamp
+from appliance.ledger.entries import State
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from appliance.errors import InputError
-from appliance.service.schema import migrate, schema_version
-from appliance.service.state import LEDGER_NAME
+from appliance.ledger.schema import migrate, schema_version
+from appliance.state import LEDGER_NAME
 from appliance.storage import FILE_MODE
 
 

@@ -6,11 +6,11 @@ import pytest
 
 from appliance.errors import InputError
 from appliance.imaging.series import find_series
-from appliance.service import schema
-from appliance.service.database import open_database
-from appliance.service.ledger import Ledger
-from appliance.service.state import LEDGER_NAME
-from appliance.service.status import State, read_entries
+from appliance.ledger import schema
+from appliance.ledger.database import open_database
+from appliance.ledger.entries import State, read_entries
+from appliance.ledger.ledger import Ledger
+from appliance.state import LEDGER_NAME
 from tests.appliance.service.kit import make_result, write_tiny
 
 

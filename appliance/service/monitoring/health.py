@@ -8,7 +8,7 @@ import msgspec
 
 from appliance.domain.about import About
 from appliance.reports.wording import local_time
-from appliance.service.state import HEALTH_NAME, is_claimed
+from appliance.state import HEALTH_NAME, is_claimed
 
 #: A daemon that holds its lock and has said nothing for this long has stalled.
 STALE_S = 30

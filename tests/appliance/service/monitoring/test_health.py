@@ -4,9 +4,9 @@ from datetime import timedelta
 import msgspec
 
 from appliance.domain.about import About
-from appliance.service.health import STALE_S, read_health
-from appliance.service.heartbeat import Heartbeat
-from appliance.service.state import HEALTH_NAME, claim_state
+from appliance.service.monitoring.health import STALE_S, read_health
+from appliance.service.monitoring.heartbeat import Heartbeat
+from appliance.state import HEALTH_NAME, claim_state
 
 ABOUT = About("tiny", "cpu")
 

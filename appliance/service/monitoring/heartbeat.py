@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from appliance.domain.about import About
-from appliance.service.health import Beat, GpuLoad
-from appliance.service.state import DRAFTS_NAME, HEALTH_NAME
+from appliance.service.monitoring.health import Beat, GpuLoad
+from appliance.state import DRAFTS_NAME, HEALTH_NAME
 from appliance.storage import open_private
 
 EVERY_S = 2

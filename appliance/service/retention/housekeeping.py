@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from appliance.service.archive import Archive
 from appliance.service.config import Config
-from appliance.service.retention import prune
+from appliance.service.retention.archive import Archive
+from appliance.service.retention.pruning import prune
 from appliance.service.scheduler import Scheduler
-from appliance.service.state import DRAFTS_NAME, RECEIVED_NAME, SCANS_NAME
+from appliance.state import DRAFTS_NAME, RECEIVED_NAME, SCANS_NAME
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event, Thread
 
-from appliance.delivery.destination import DeliveryError, Destination, Parcel
-from appliance.service.database import connect, timestamp
-from appliance.service.studies import decode
+from appliance.delivery.destination import DeliveryError, Destination, Payload
+from appliance.ledger.database import connect, timestamp
+from appliance.ledger.studies import decode
 
 log = logging.getLogger(__name__)
 
@@ -42,15 +42,15 @@ class Courier:
         )
         if (delivery := next(due, None)) is None:
             return False
-        parcel, name = self._parcel(delivery["result_id"]), self._destination.name
+        payload, name = self._payload(delivery["result_id"]), self._destination.name
         try:
-            state, note = "sent", self._destination.send(parcel)
+            state, note = "sent", self._destination.send(payload)
         except Exception as error:
             state, note = "pending", _describe(error)
             if note != delivery["note"]:
-                log.error("Series %d was not delivered to %s (%s); trying on.", parcel.series_id, name, note)
+                log.error("Series %d was not delivered to %s (%s); trying on.", payload.series_id, name, note)
         else:
-            log.info("Series %d was delivered to %s%s.", parcel.series_id, name, f", {note}" if note else "")
+            log.info("Series %d was delivered to %s%s.", payload.series_id, name, f", {note}" if note else "")
         update = (
             "UPDATE deliveries SET state = ?, attempts = attempts + 1, tried_at = ?, note = ? WHERE id = ?"
         )
@@ -58,12 +58,12 @@ class Courier:
             self._db.execute(update, (state, timestamp(self._clock()), note, delivery["id"]))
         return True
 
-    def _parcel(self, result_id: int) -> Parcel:
+    def _payload(self, result_id: int) -> Payload:
         query = """
             SELECT json, series_id, patient_name, patient_id FROM results JOIN series ON series.id = series_id
             WHERE results.id = ?"""
         text, *rest = self._db.execute(query, (result_id,)).fetchone()
-        return Parcel(decode(text), *rest)
+        return Payload(decode(text), *rest)
 
 
 def hold_stranded(db: sqlite3.Connection, destinations: Sequence[Destination]) -> None:

@@ -10,9 +10,9 @@ from typing import Annotated
 
 import msgspec
 
-from appliance.service.database import timestamp
-from appliance.service.state import RESULTS_NAME, SCANS_NAME
+from appliance.ledger.database import timestamp
 from appliance.settings import Section
+from appliance.state import RESULTS_NAME, SCANS_NAME
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""The ledger: the schema, every line of SQL, typed states and the read models."""

@@ -1,0 +1,1 @@
+"""Tells people and monitoring systems whether the service is well."""

@@ -1,0 +1,1 @@
+"""Archives finished scans, and deletes what has grown old."""
