@@ -15,6 +15,7 @@ from engines.errors import ModelError
 from engines.model import Model, NetworkSpec, Range
 from engines.runner import input_shape, output_shape
 from engines.tiling import round_up
+from engines.upsampling import restore_transposed_convolutions
 
 Precision = Literal["fp32", "bf16", "int8"]
 
@@ -57,9 +58,17 @@ def fastest_precision(spec: NetworkSpec) -> Precision:
     return "int8" if spec.int8_ranges and platform.machine() == "x86_64" else "fp32"
 
 
+def read_graph(onnx: bytes) -> Any:
+    """Read an ONNX file into the form that OpenVINO runs fastest."""
+    ov = import_openvino()
+    graph = ov.Core().read_model(onnx)
+    restore_transposed_convolutions(ov, graph)
+    return graph
+
+
 def measure_int8_ranges(model: Model, network: str, tile: Array) -> tuple[Range, ...]:
     ov = import_openvino()
-    return int8.measure_ranges(ov, _with_fp32_ends(ov.Core().read_model(model.read_onnx(network))), tile)
+    return int8.measure_ranges(ov, _with_fp32_ends(read_graph(model.read_onnx(network))), tile)
 
 
 class OpenVinoRunner:
@@ -69,7 +78,7 @@ class OpenVinoRunner:
         settings = _SETTINGS | {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
         core, path = ov.Core(), model.path(network)
         try:
-            graph = core.read_model(model.read_onnx(network))
+            graph = read_graph(model.read_onnx(network))
             graph.reshape([1, *input_shape(self.spec)])
             gives = tuple(graph.output().shape)[1:]
             graph.reshape([1, self.spec.channels, -1, -1, -1])

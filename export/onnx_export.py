@@ -26,6 +26,7 @@ from engines.openvino_runner import OpenVinoRunner, measure_int8_ranges
 from engines.verification import fill_input
 from export.designs import Design
 from export.network import Network
+from export.pixel_shuffle import read_weights, replace_transposed_convolutions
 
 OPSET = 18
 #: FP16 weights and short arithmetic move probabilities a little, and most where they are near one half.
@@ -104,11 +105,11 @@ def _is_small(difference: Array) -> bool:
 
 def import_network(model: Model, design: Design) -> Network:
     """An exported network, with batch norm folded in, for fine-tuning or for PyTorch to run."""
-    tensors = onnx.load_from_string(model.read_onnx(design.name)).graph.initializer
+    graph = onnx.load_from_string(model.read_onnx(design.name)).graph
     weights = {
-        tensor.name.removeprefix(_PREFIX): torch.tensor(onnx.numpy_helper.to_array(tensor))
-        for tensor in tensors
-        if tensor.name.startswith(_PREFIX)
+        name.removeprefix(_PREFIX): torch.tensor(array)
+        for name, array in read_weights(graph).items()
+        if name.startswith(_PREFIX)
     }
     return load_weights(design, weights, model.folder)
 
@@ -139,8 +140,9 @@ def _write_onnx(module: torch.nn.Module, design: Design, folder: Path) -> Networ
         )
     assert program is not None
     proto: Any = program.model_proto
-    # The exporter's notes hold stack traces, with the paths of whoever exported.
     graph = proto.graph
+    replace_transposed_convolutions(graph)
+    # The exporter's notes hold stack traces, with the paths of whoever exported.
     for part in (
         proto,
         graph,

@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from engines.model import Manifest, NetworkSpec, load_model, save_manifest
+from export.pixel_shuffle import replace_transposed_convolutions
 
 
 def tiny_unet_weights(windows, outputs):
@@ -14,17 +15,18 @@ def tiny_unet_weights(windows, outputs):
         "down": (16, 8, 3, 3, 3),
         "up": (16, 8, 2, 2, 2),
         "head": (outputs, 8, 1, 1, 1),
+        "up_bias": (8,),
     }
     return {name: rng.normal(0, 0.15, shape).astype(np.float16) for name, shape in shapes.items()}
 
 
-def tiny_unet_onnx(windows, outputs, activation):
-    """One level of a U-Net, with each operator that the shipped networks use."""
+def tiny_unet_onnx(windows, outputs, activation, transposed):
+    """One level of a U-Net, with each operator that the shipped networks use, or that 0.1.0's did."""
     nodes = [
         helper.make_node("Conv", ["tile", "stem"], ["a"], pads=[1] * 6),
         helper.make_node("Relu", ["a"], ["skip"]),
         helper.make_node("Conv", ["skip", "down"], ["b"], pads=[1] * 6, strides=[2] * 3),
-        helper.make_node("ConvTranspose", ["b", "up"], ["c"], strides=[2] * 3),
+        helper.make_node("ConvTranspose", ["b", "up", "up_bias"], ["c"], strides=[2] * 3),
         helper.make_node("Add", ["c", "skip"], ["d"]),
         helper.make_node("Conv", ["d", "head"], ["logits"]),
         helper.make_node(
@@ -38,11 +40,13 @@ def tiny_unet_onnx(windows, outputs, activation):
         [helper.make_tensor_value_info("probability", TensorProto.FLOAT16, [1, outputs, *"zyx"])],
         [numpy_helper.from_array(value, name) for name, value in tiny_unet_weights(windows, outputs).items()],
     )
+    if not transposed:
+        replace_transposed_convolutions(graph)
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)])
 
 
-def write_network(folder, name, windows_hu, channels, activation, **changes):
-    onnx = tiny_unet_onnx(len(windows_hu), channels, activation).SerializeToString()
+def write_network(folder, name, windows_hu, channels, activation, transposed=False, **changes):
+    onnx = tiny_unet_onnx(len(windows_hu), channels, activation, transposed).SerializeToString()
     (folder / f"{name}.onnx").write_bytes(onnx)
     fields = {
         "file": f"{name}.onnx",
@@ -94,7 +98,8 @@ def torch_modules(model):
         def forward(self, tile):
             skip = functional.conv3d(tile, self.stem, padding=1).relu()
             low = functional.conv3d(skip, self.down, stride=2, padding=1)
-            logits = functional.conv3d(functional.conv_transpose3d(low, self.up, stride=2) + skip, self.head)
+            up = functional.conv_transpose3d(low, self.up, self.up_bias, stride=2)
+            logits = functional.conv3d(up + skip, self.head)
             return logits.softmax(1) if len(self.head) > 1 else logits.sigmoid()
 
     return {name: TinyUNet(spec) for name, spec in model.manifest.networks.items()}
