@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
+from hashlib import blake2b
 from typing import Any, Literal, Protocol
 from uuid import uuid4
 
@@ -25,6 +26,8 @@ class Verdict(StrEnum):
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    #: Names the embolus within its study. It comes from the point, and a revised result keeps it.
+    id: str = ""
     #: In DICOM patient coordinates (LPS).
     point_mm: tuple[float, float, float]
     score: float
@@ -32,12 +35,22 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     side: Side
     level: Level
 
+    def __post_init__(self) -> None:
+        if not self.id:
+            msgspec.structs.force_setattr(self, "id", finding_id(*self.point_mm))
+
+
+def finding_id(*point_mm: float) -> str:
+    return blake2b(repr([round(mm * 10) for mm in point_mm]).encode(), digest_size=6).hexdigest()
+
 
 class Quality(msgspec.Struct, frozen=True, kw_only=True):
     #: The pulmonary trunk's attenuation, with any clot left out.
     artery_hu: int | None = None
     #: Whether the series has a gap or ends inside lung, as a transfer that has stalled would.
     incomplete: bool = False
+    #: Of a skipped series: whether it is a CT of the chest, such as a reformat or a MIP of an angiogram.
+    shows_chest: bool = False
 
 
 class Replaced(msgspec.Struct, frozen=True, kw_only=True):
@@ -59,6 +72,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     accession: str
     slices: int
     verdict: Verdict
+    #: One line for a worklist or a pager. It is empty in results that release 0.1.0 made.
+    summary: str = ""
     reason: str | None = None
     limitations: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()

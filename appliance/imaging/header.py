@@ -51,6 +51,8 @@ class Header:
     unplaced: int = 0
     mentions_tracking: bool = False
     study: Study = field(default_factory=Study)
+    #: The scanner's station name, or else its model.
+    scanner: str = ""
     #: Whether its kernel is one for lung or bone, under which noise drowns small clots.
     sharp: bool = False
     #: Why a file that may hold a scan was not opened. It stands as a series of its own.
@@ -143,6 +145,7 @@ def _describe(path: Path, member: str, found: Outline, checksum: int) -> Header:
         refusal=kinds.object_refusal(file),
         mentions_tracking=kinds.mentions_tracking(file),
         study=Study.of(file),
+        scanner=file.text("StationName") or file.text("ManufacturerModelName"),
         sharp=kinds.is_sharp(file),
     )
     if header.refusal and (found.whole or found.pixel_offset):

@@ -1,8 +1,8 @@
 """Which series, of which patient, a file belongs to."""
 
-import re
 from hashlib import sha256
 
+from appliance.domain.identity import is_unique
 from appliance.imaging.elements import Elements
 from appliance.imaging.slices import plane_of
 
@@ -21,13 +21,6 @@ _CIRCUMSTANCES = (
     "StudyID",
     "StudyTime",
 )
-#: Other than zeros. A generated UID has twenty or more; a count up to `1.2.3.4.5.6.7.8.9` has fewer.
-_LEAST_DIGITS = 10
-
-
-def is_unique(uid: str) -> bool:
-    """Whether a UID can name one thing, unlike the `0` or `1.2.3` that anonymisers leave."""
-    return len(re.findall(r"[1-9a-fA-F]", uid)) >= _LEAST_DIGITS
 
 
 def why_held(study_uid: str) -> str | None:

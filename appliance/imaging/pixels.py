@@ -41,7 +41,7 @@ class Decoder:
     """Decodes slices on any thread, and keeps the latest files so that each is loaded once."""
 
     def __init__(self) -> None:
-        self._load = lru_cache(maxsize=4)(_load)
+        self._load = lru_cache(maxsize=4)(load_file)
 
     def decode(self, image: Slice, out: Hounsfield | None = None) -> Hounsfield:
         pixels = image.pixels
@@ -59,7 +59,8 @@ class Decoder:
         return hu
 
 
-def _load(pixels: PixelData) -> bytes:
+def load_file(pixels: PixelData) -> bytes:
+    """The bytes that `pixels.offset` counts in."""
     try:
         if not pixels.path.is_file():
             content = b""

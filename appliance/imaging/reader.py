@@ -9,10 +9,10 @@ from itertools import chain
 
 import numpy as np
 
+from appliance.domain.identity import is_unique
 from appliance.errors import NotCandidateError, UnreadableSeriesError
 from appliance.imaging import gaps
 from appliance.imaging.header import Header
-from appliance.imaging.identity import is_unique
 from appliance.imaging.passes import FEW_REPEATS, choose_pass
 from appliance.imaging.pixels import Decoder, Hounsfield, SliceError
 from appliance.imaging.series import Series

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
+from appliance.domain.identity import is_unique
 from appliance.errors import InputError
 from appliance.imaging.header import Header, read_headers
-from appliance.imaging.identity import digest, is_unique
+from appliance.imaging.identity import digest
 from appliance.imaging.study import Study
 from appliance.imaging.volume import MAX_SLICE_MM
 

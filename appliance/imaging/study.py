@@ -9,6 +9,7 @@ from pydicom.datadict import keyword_dict
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
+from appliance.domain.identity import Patient
 from appliance.imaging.elements import Elements
 
 KEYWORDS = (
@@ -49,8 +50,19 @@ class Study:
         return {keyword: file.text(keyword) for keyword in KEYWORDS}
 
     @property
+    def patient(self) -> Patient:
+        text = self.text
+        return Patient(
+            name=text["PatientName"],
+            id=text["PatientID"],
+            issuer=text["IssuerOfPatientID"],
+            birth_date=text["PatientBirthDate"],
+            sex=text["PatientSex"],
+        )
+
+    @property
     def patient_name(self) -> str:
-        return " ".join(self.text["PatientName"].rstrip("^= ").replace("^", " ").split())
+        return self.patient.display_name
 
     @property
     def scanned_at(self) -> str:

@@ -9,8 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from appliance.delivery.destination import Destination
+from appliance.domain.identity import is_unique
 from appliance.domain.result import Replaced, Result, Verdict
-from appliance.imaging.identity import is_unique
 from appliance.ledger.database import timestamp
 from appliance.reports.wording import NO_FILES
 

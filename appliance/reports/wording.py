@@ -51,6 +51,11 @@ def describe_verdict(result: Result) -> str:
     return f"{reason[0].upper()}{reason[1:].removesuffix('.')}."
 
 
+def summary_of(result: Result) -> str:
+    """The result's one line, or the like of it for a result that has none."""
+    return result.summary or f"{HEADLINES[result.verdict]}. {describe_verdict(result)}"
+
+
 def describe_correction(replaced: Replaced) -> str:
     earlier = f'the result "{replaced.verdict.replace("_", " ")}" of {local_time(replaced.finished_at)}'
     if replaced.other_patient:

@@ -11,8 +11,8 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import UID, generate_uid
 from pydicom.valuerep import DA, TM, validate_value
 
+from appliance.domain.identity import is_unique
 from appliance.domain.result import Result
-from appliance.imaging.identity import is_unique
 from appliance.imaging.kinds import MANUFACTURER
 from appliance.imaging.series import Series
 
