@@ -1,9 +1,9 @@
 """The one way from a series to its result, which `scan`, `serve`, `demo` and `evaluate` all take."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from appliance.analysis.anatomy.segmentation import find_anatomy
-from appliance.analysis.emboli.candidates import Detector, Embolus, Search, find_emboli
+from appliance.analysis.emboli.candidates import Candidate, Detector, Embolus, Search, find_emboli
 from appliance.analysis.emboli.tiles import search_tiles
 from appliance.analysis.evidence import Analysis, Evidence
 from appliance.analysis.papers.em.search import search_by_em
@@ -30,8 +30,6 @@ from appliance.imaging.reader import read_volume
 from appliance.imaging.series import Series
 from appliance.imaging.volume import Volume
 from engines.backend import Backend, open_backend
-from engines.discovery import gpu_faults
-from engines.errors import EngineError
 from engines.model import Model, load_model
 
 #: Hears a stage's name, and how many of its steps are done out of how many.
@@ -91,12 +89,19 @@ class Analyser:
     def __init__(self, model: Model, backend: Backend) -> None:
         self.model = model
         self._backend = backend
-        self._anatomy = backend.load(model, "anatomy")
-        self._detector = _open_detector(model, backend)
+        # A scan asks for its runners as it goes, since after a GPU fault they are the CPU's.
+        for network in ("anatomy", *model.networks):
+            backend.load(model, network)
+        _open_detector(model, backend)
 
     @property
     def warnings(self) -> tuple[str, ...]:
         return self._backend.warnings
+
+    @property
+    def needs_new_process(self) -> bool:
+        """Whether the GPU was lost during a scan. This process keeps to the CPU; a new one can retry."""
+        return self._backend.needs_new_process
 
     @property
     def about(self) -> About:
@@ -126,31 +131,23 @@ class Analyser:
             model=self.model.manifest.name,
             model_version=self.model.version,
             backend="cpu" if seen.gpu_fault else self._backend.name,
-            warnings=(*self.warnings, seen.gpu_fault) if seen.gpu_fault else self.warnings,
+            warnings=tuple(dict.fromkeys(filter(None, (*self.warnings, seen.gpu_fault)))),
             timings_ms=stages.timings_ms,
         )
         return Analysis(result, volume, Evidence(seen.emboli, seen.chest) if volume else None)
 
     def examine(self, volume: Volume, stages: Stages | None = None) -> Assessment:
-        """If the GPU fails, the CPU finishes this scan. The next one tries the GPU again."""
-        stages = stages or Stages()
-        if not self._backend.on_gpu:
-            return self._examine(volume, stages)
-        try:
-            with gpu_faults("The GPU failed"):
-                return self._examine(volume, stages)
-        except EngineError as error:
-            fault = f"This scan was finished on the CPU, which is slower. {error}"
-        return replace(self._on_cpu.examine(volume, stages), gpu_fault=fault)
+        """If the GPU fails, the CPU finishes this scan."""
+        seen, fault = self._backend.run(partial(self._examine, volume, stages or Stages()))
+        return replace(seen, gpu_fault=fault)
 
-    @cached_property
-    def _on_cpu(self) -> "Analyser":
-        return Analyser(self.model, open_backend("cpu"))
+    def _detector(self, search: Search) -> Iterable[Candidate]:
+        return _open_detector(self.model, self._backend)(search)
 
     def _examine(self, volume: Volume, stages: Stages) -> Assessment:
         with stages.run("anatomy"):
             hu = self._backend.upload(volume.hu)
-            anatomy = find_anatomy(self._anatomy, hu, volume.grid)
+            anatomy = find_anatomy(self._backend.load(self.model, "anatomy"), hu, volume.grid)
         with stages.run("quality"):
             flaws, contrast = list(gate.body_part_flaws(anatomy.lung_ml, volume)), None
             if not flaws:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Self
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Self, TypeVar
 
-from engines.discovery import gpu_faults, gpu_is_present
-from engines.errors import BackendError
+from engines.discovery import gpu_is_present
+from engines.errors import BackendError, EngineError
+from engines.faults import gpu_faults
+from engines.runtime import Runtime, load_on_cpu
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Sequence
     from pathlib import Path
 
     from engines.arrays import Array
@@ -17,58 +21,82 @@ if TYPE_CHECKING:
 
 BACKENDS = ("auto", "cpu", "tensorrt", "tensorrt-rtx")
 
+T = TypeVar("T")
+
 
 class Backend:
-    """A device and the runtime on it. Open, use and close it on one thread.
+    """A device and the runtime on it, with the CPU to fall back on. Open, use and close it on one thread.
 
     Loading may fall back to the CPU, so load before uploading a scan or reading `name` and `warnings`.
     """
 
     def __init__(
         self,
-        name: str,
-        loader: Loader,
+        name: str = "cpu",
+        loader: Loader = load_on_cpu,
         gpu: Gpu | None = None,
         *,
         may_fall_back: bool = False,
-        warnings: tuple[str, ...] = (),
     ) -> None:
-        self.name = name
-        self.warnings = warnings
-        self._loader = loader
-        self._gpu = gpu
+        self.warnings: tuple[str, ...] = ()
+        #: Whether the GPU was lost while at work. After a sticky CUDA error only a new process can use it.
+        self.needs_new_process = False
+        self._cpu = Runtime()
+        self._preferred = self._current = Runtime(name, loader, gpu)
         self._may_fall_back = may_fall_back
-        self._runners: dict[tuple[Path, object], Runner] = {}
+        self._fault: str | None = None
 
     @property
-    def on_gpu(self) -> bool:
-        return self._gpu is not None
+    def name(self) -> str:
+        return self._current.name
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return self._current.gpu
 
     @property
     def device(self) -> str:
         """The card or the processor, by name."""
         from engines.openvino_runner import describe_cpu
 
-        return self._gpu.description if self._gpu else describe_cpu()
+        return self.gpu.description if self.gpu else describe_cpu()
 
     def load(self, model: Model, network: str) -> Runner:
-        """The network's runner, which is made once and lasts until the back end is closed."""
-        key = (model.folder, model.spec(network))
-        if key not in self._runners and self._gpu:
-            self._load_on_gpu(model)
-        if key not in self._runners:
-            self._runners[key] = self._loader(model, network)
-        return self._runners[key]
+        """The network's runner, which is made once. On a GPU, the model's other networks load with it."""
+        if self.gpu:
+            # Runners that have been handed out must keep their GPU.
+            rescued = (BackendError,) if self._may_fall_back and not self._current.runners else ()
+            with self._falling_back(f"The {self.name} back end could not load the model", rescued):
+                return self._current.load(model, (*model.networks, network))
+        return self._current.load(model, (network,))
 
     def upload(self, hu: Array) -> Array:
         """Put a scan where the runners are."""
-        return self._gpu.upload(hu) if self._gpu else hu
+        return self.gpu.upload(hu) if self.gpu else hu
+
+    def evaluate(self, onnx: bytes, inputs: Sequence[Array]) -> Array:
+        """Run a bare ONNX graph once, unchecked, so that it can be compared with the CPU."""
+        return self._current.evaluator(onnx, inputs)
+
+    def run(self, work: Callable[[], T]) -> tuple[T, str | None]:
+        """Do the work, and if the GPU fails, do it again on the CPU. Returns its result and that fault.
+
+        `work` must call `upload` and `load` itself. The next work goes to the GPU again if that responds.
+        """
+        if not self.gpu:
+            return work(), None
+        # A ModelError counts too, since values that overflow in FP16 do not on the CPU.
+        with self._falling_back("The GPU failed", (EngineError,)):
+            return work(), None
+        try:
+            return work(), self._fault
+        finally:
+            self._current = self._preferred
 
     def close(self) -> None:
-        self._runners.clear()
-        gpu, self._gpu = self._gpu, None
-        if gpu:
-            gpu.close()
+        self._preferred.close()
+        self._cpu.close()
+        self._preferred = self._current = self._cpu
 
     def __enter__(self) -> Self:
         return self
@@ -76,60 +104,37 @@ class Backend:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _load_on_gpu(self, model: Model) -> None:
-        """Load all of a model's networks or none, so that they never end up on different devices."""
+    def _open_gpu(self, name: str, cache_dir: Path | None) -> None:
+        from engines.tensorrt_runner import open_tensorrt
+
+        with self._falling_back("The GPU cannot be opened", (BackendError,) if self._may_fall_back else ()):
+            self._preferred = self._current = open_tensorrt(name, cache_dir)
+
+    @contextmanager
+    def _falling_back(self, what_failed: str, rescued: tuple[type[EngineError], ...]) -> Iterator[None]:
+        """The one way onto the CPU. It lasts, unless the GPU had loaded a model and still responds."""
         try:
-            with gpu_faults(f"The {self.name} back end could not load the model"):
-                self._runners |= {
-                    (model.folder, model.spec(network)): self._loader(model, network)
-                    for network in model.networks
-                }
-        except BackendError as error:
-            if not self._may_fall_back or self._runners:
-                raise
-            self.close()
-            self.name, self._loader = "cpu", _load_on_cpu
-            self.warnings += (_fallback_warning(error),)
+            with gpu_faults(what_failed):
+                yield
+        except rescued as error:
+            was_working = bool(self._current.runners)
+            if was_working and self.gpu and self.gpu.responds():
+                self._current = self._cpu
+                self._fault = f"This scan was finished on the CPU, which is slower. {error}"
+            else:
+                self.close()
+                self.needs_new_process = was_working
+                self._fault = (
+                    f"This machine has an NVIDIA GPU, but scans run on the CPU, which is slower. {error}"
+                )
+                self.warnings += (self._fault,)
 
 
-def open_backend(name: str = "auto", cache_dir: Path | None = None) -> Backend:
-    """Open one of `BACKENDS`. Only `auto` falls back to the CPU, and says why if there is a GPU."""
+def open_backend(name: str = "auto", cache_dir: Path | None = None, *, strict: bool = False) -> Backend:
+    """Open one of `BACKENDS`. Only `auto` falls back to the CPU, unless `strict`, and says why."""
     if name not in BACKENDS:
         raise BackendError(f"There is no back end named {name}; choose one of: {', '.join(BACKENDS)}.")
-    if name == "cpu" or (name == "auto" and not gpu_is_present()):
-        return Backend("cpu", _load_on_cpu)
-    try:
-        return _open_tensorrt(name, cache_dir)
-    except BackendError as error:
-        if name != "auto":
-            raise
-        return Backend("cpu", _load_on_cpu, warnings=(_fallback_warning(error),))
-
-
-def _open_tensorrt(name: str, cache_dir: Path | None) -> Backend:
-    from engines.gpu import Gpu
-    from engines.openvino_runner import OpenVinoRunner
-    from engines.plans import PlanCache
-    from engines.tensorrt_library import import_tensorrt
-    from engines.tensorrt_runner import TensorRtRunner
-    from engines.verification import verified
-
-    library = import_tensorrt(name)
-    gpu = Gpu()
-    plans = PlanCache(library, gpu.description, cache_dir)
-
-    def load(model: Model, network: str) -> Runner:
-        runner = TensorRtRunner(plans, model, network)
-        return verified(library.name, runner, OpenVinoRunner(model, network, "fp32"))
-
-    return Backend(library.name, load, gpu, may_fall_back=name == "auto")
-
-
-def _load_on_cpu(model: Model, network: str) -> Runner:
-    from engines.openvino_runner import OpenVinoRunner
-
-    return OpenVinoRunner(model, network)
-
-
-def _fallback_warning(error: BackendError) -> str:
-    return f"This machine has an NVIDIA GPU, but scans run on the CPU, which is slower. {error}"
+    backend = Backend(may_fall_back=name == "auto" and not strict)
+    if name != "cpu" and (name != "auto" or gpu_is_present()):
+        backend._open_gpu(name, cache_dir)
+    return backend

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
 
-from engines.discovery import gpu_faults, gpu_is_present
+from engines.discovery import gpu_is_present
 from engines.errors import BackendError
+from engines.faults import gpu_faults
 from engines.gpu import Gpu
 from engines.model import Model
 from engines.plans import PlanCache

@@ -1,10 +1,7 @@
-"""Whether there is a GPU, and why it cannot be used. Needs none of NVIDIA's packages."""
+"""Whether there is a GPU. Needs none of NVIDIA's packages."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-
-from engines.errors import BackendError, EngineError
 
 #: What the driver leaves on a PC, on a Jetson and under WSL.
 _DRIVER_FILES = ("dev/nvidia[0-9]*", "dev/nvgpu", "usr/lib/wsl/lib/libcuda.so*")
@@ -24,21 +21,3 @@ def _is_nvidia_card(device: Path) -> bool:
         vendor, kind = ((device / name).read_text() for name in ("vendor", "class"))
         return vendor.startswith(_NVIDIA_VENDOR) and kind.startswith(_DISPLAY_CLASS)
     return False
-
-
-@contextmanager
-def gpu_faults(what_failed: str) -> Iterator[None]:
-    """Turn whatever the driver, pycuda, CuPy or TensorRT raise, which has no common base, into a sentence."""
-    try:
-        yield
-    except EngineError:
-        raise
-    except ModuleNotFoundError as error:
-        raise BackendError(
-            f"{what_failed}: {error.name} is not installed; install clotwatch[gpu]."
-        ) from error
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
-        raise BackendError(
-            f"{what_failed} ({cause}); check the card and its driver with nvidia-smi."
-        ) from error

@@ -11,3 +11,7 @@ class ModelError(EngineError):
 
 class BackendError(EngineError):
     """A back end cannot be used on this machine."""
+
+
+class WrongNumbersError(BackendError):
+    """A runtime ran a network without a fault, and its answer differs from the CPU's."""

@@ -1,4 +1,4 @@
-"""The GPU itself: its primary context, our one stream and the page-locked road onto it."""
+"""The GPU itself: its primary context, our one stream, and the page-locked buffers for uploads."""
 
 from contextlib import ExitStack, suppress
 from itertools import cycle
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from engines.arrays import Array
-from engines.discovery import gpu_faults
+from engines.errors import BackendError
+from engines.faults import gpu_faults, nvidia_calls
 from engines.kernels.launch import KERNELS, compiled
 
 #: 8 MiB of int16: large enough to fill the bus, and small enough that little waits for the first chunk.
@@ -18,7 +19,7 @@ class Gpu:
     """Makes the first visible GPU, and one stream on it, current on this thread until it is closed."""
 
     def __init__(self) -> None:
-        with gpu_faults("The GPU cannot be opened"), ExitStack() as stack:
+        with nvidia_calls("The GPU cannot be opened"), ExitStack() as stack:
             import cupy
             from pycuda import driver
 
@@ -61,6 +62,22 @@ class Gpu:
             sent.record(self._stream)
         uploaded: Array = volume
         return uploaded
+
+    def responds(self) -> bool:
+        """Whether this process can still use the GPU. After a sticky error, every CUDA call fails."""
+        try:
+            with gpu_faults("The GPU is lost"):
+                self._stream.synchronize()
+        except BackendError:
+            return False
+        return True
+
+    def memory_used_bytes(self) -> int:
+        """What all processes hold on the card. CuPy's pool keeps what it frees, so our part is its peak."""
+        import cupy
+
+        free, total = cupy.cuda.runtime.memGetInfo()
+        return int(total - free)
 
     def close(self) -> None:
         # A lost device fails every call. Each step is still tried: pycuda aborts if its context stays pushed.

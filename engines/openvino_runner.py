@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from functools import cache
 from math import prod
 from typing import Any, Literal
@@ -52,39 +53,43 @@ def describe_cpu() -> str:
 
 
 def fastest_precision(spec: NetworkSpec) -> Precision:
-    """Without bf16, integers nearly halve the time on x86. On Arm they have not been measured."""
+    """Without bf16, INT8 nearly halves the time on x86. On Arm it has not been measured."""
     if "BF16" in import_openvino().Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
         return "bf16"
     return "int8" if spec.int8_ranges and platform.machine() == "x86_64" else "fp32"
 
 
-def read_graph(onnx: bytes) -> Any:
-    """Read an ONNX file into the form that OpenVINO runs fastest."""
-    ov = import_openvino()
-    graph = ov.Core().read_model(onnx)
-    restore_transposed_convolutions(ov, graph)
-    return graph
-
-
 def measure_int8_ranges(model: Model, network: str, tile: Array) -> tuple[Range, ...]:
     ov = import_openvino()
-    return int8.measure_ranges(ov, _with_fp32_ends(read_graph(model.read_onnx(network))), tile)
+    graph = ov.Core().read_model(model.read_onnx(network))
+    restore_transposed_convolutions(ov, graph)
+    return int8.measure_ranges(ov, _with_fp32_ends(graph), tile)
+
+
+def evaluate_on_cpu(onnx: bytes, inputs: Sequence[Array], precision: Precision | None = None) -> Array:
+    """Run a graph of static shapes once, as its file has it. By default OpenVINO picks the precision."""
+    core = import_openvino().Core()
+    compiled = core.compile_model(_with_fp32_ends(core.read_model(onnx)), "CPU", _settings(precision))
+    return np.asarray(compiled(list(inputs))[0])
 
 
 class OpenVinoRunner:
     def __init__(self, model: Model, network: str, precision: Precision | None = None) -> None:
         self.spec, ov = model.spec(network), import_openvino()
         precision = precision or fastest_precision(self.spec)
-        settings = _SETTINGS | {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
         core, path = ov.Core(), model.path(network)
         try:
-            graph = read_graph(model.read_onnx(network))
+            graph = core.read_model(model.read_onnx(network))
+            # On Arm, OpenVINO's fast transposed convolution is 2D only. The INT8 ranges count on that form.
+            if platform.machine() == "x86_64" or precision == "int8":
+                restore_transposed_convolutions(ov, graph)
             graph.reshape([1, *input_shape(self.spec)])
             gives = tuple(graph.output().shape)[1:]
             graph.reshape([1, self.spec.channels, -1, -1, -1])
             if precision == "int8":
                 int8.quantise(ov, graph, self.spec.int8_ranges)
-            self._request = core.compile_model(_with_fp32_ends(graph), "CPU", settings).create_infer_request()
+            compiled = core.compile_model(_with_fp32_ends(graph), "CPU", _settings(precision))
+            self._request = compiled.create_infer_request()
         except (RuntimeError, ValueError) as error:
             raise ModelError(
                 f"OpenVINO cannot run {path} on tiles of {input_shape(self.spec)}; export the model again."
@@ -106,9 +111,15 @@ class OpenVinoRunner:
         return output
 
 
+def _settings(precision: Precision | None) -> dict[str, object]:
+    hint = {"INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32"}
+    return _SETTINGS | hint if precision else _SETTINGS
+
+
 def _with_fp32_ends(graph: Any) -> Any:
     ov = import_openvino()
     ends = ov.preprocess.PrePostProcessor(graph)
-    ends.input().tensor().set_element_type(ov.Type.f32)
+    for index in range(len(graph.inputs)):
+        ends.input(index).tensor().set_element_type(ov.Type.f32)
     ends.output().tensor().set_element_type(ov.Type.f32)
     return ends.build()

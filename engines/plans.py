@@ -37,21 +37,32 @@ class PlanCache:
     folder: Path | None = None
 
     def fetch(self, model: Model, network: str) -> Plan:
-        """The cached plan, or a new one if that is missing or damaged."""
-        path = self._path(model, network)
-        data = _read(path)
-        return Plan(path, data, cached=True) if data else self.rebuild(model, network)
+        """The plan cached for this card, else a portable one, else a new one. A damaged file is ignored."""
+        for gpu in (self.gpu, None):
+            path = self._path(model, network, gpu)
+            if data := _read(path):
+                return Plan(path, data, cached=True)
+        return self.rebuild(model, network)
 
     def rebuild(self, model: Model, network: str) -> Plan:
         shape = (1, *input_shape(model.spec(network)))
         data = self.library.build(model.read_onnx(network), shape, portable=self.gpu is None)
-        path = self._path(model, network)
+        path = self._path(model, network, self.gpu)
         _write(path, data)
         return Plan(path, data, cached=False)
 
-    def _path(self, model: Model, network: str) -> Path:
+    def read_kernels(self, model: Model, network: str) -> bytes | None:
+        """What TensorRT-RTX compiled for this card when it last loaded the plan: its runtime cache."""
+        return _read(self._path(model, network, self.gpu).with_suffix(".kernels"))
+
+    def write_kernels(self, model: Model, network: str, kernels: bytes) -> None:
+        """A cache that cannot be written only costs time, so the engine is used all the same."""
+        with suppress(BackendError):
+            _write(self._path(model, network, self.gpu).with_suffix(".kernels"), kernels)
+
+    def _path(self, model: Model, network: str, gpu: str | None) -> Path:
         spec = model.spec(network)
-        key = (self.library.name, self.library.api.__version__, self.gpu, spec.sha256, input_shape(spec))
+        key = (self.library.name, self.library.api.__version__, gpu, spec.sha256, input_shape(spec))
         digest = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
         return (self.folder or default_cache_dir()) / f"{Path(spec.file).stem}-{digest}.plan"
 

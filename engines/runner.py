@@ -1,6 +1,6 @@
 """What every runtime looks like to the rest of the product."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeAlias, runtime_checkable
 
 from engines.arrays import Array, Shape
@@ -28,6 +28,8 @@ class Shrinkable(Protocol):
 
 #: Makes the runner for one of a model's networks.
 Loader: TypeAlias = Callable[[Model, str], Runner]
+#: Runs an ONNX graph of static shapes once on FP16 inputs, and gives its one output. All are on the host.
+Evaluator: TypeAlias = Callable[[bytes, Sequence[Array]], Array]
 
 
 def input_shape(spec: NetworkSpec) -> tuple[int, ...]:

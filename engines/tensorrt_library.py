@@ -6,8 +6,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from engines.discovery import gpu_faults
 from engines.errors import BackendError
+from engines.faults import nvidia_calls
 
 #: Back end names and their modules, in the order that `auto` prefers.
 MODULES = {"tensorrt": "tensorrt", "tensorrt-rtx": "tensorrt_rtx"}
@@ -32,18 +32,20 @@ class TensorRt:
         return BackendError(f"{self.name} {self.api.__version__} {what_failed} ({cause}); {advice}.")
 
     def build(self, onnx: bytes, shape: tuple[int, ...], *, portable: bool) -> bytes:
-        """Compile a network for one input shape. A portable plan needs TensorRT-RTX, but no GPU."""
+        """Compile a graph for a shape of its first input. A portable plan needs TensorRT-RTX and no GPU."""
         self.logger.errors.clear()
-        builder = self.api.Builder(self.logger)
+        with nvidia_calls(f"{self.name} cannot start its builder"):
+            builder = self.api.Builder(self.logger)
         # TensorRT 11 has no FP16 flag: the precision is that of the ONNX file.
         network = builder.create_network(1 << int(self.api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = self.api.OnnxParser(network, self.logger)
         if not parser.parse(onnx):
             self.logger.errors[:0] = [parser.get_error(i).desc() for i in range(parser.num_errors)]
             raise self.failure("cannot read the network", "export the model again")
-        # A static shape needs no optimisation profile, and lets every kernel be specialised.
-        network.get_input(0).shape = shape
-        plan = builder.build_serialized_network(network, self._config(builder, portable))
+        with nvidia_calls(f"{self.name} cannot build the engine"):
+            # A static shape needs no optimisation profile, and lets every kernel be specialised.
+            network.get_input(0).shape = shape
+            plan = builder.build_serialized_network(network, self._config(builder, portable))
         if plan is None:
             raise self.failure("cannot build the engine", "check that it supports this GPU and this model")
         return bytes(plan)
@@ -63,13 +65,13 @@ def import_tensorrt(backend: str) -> TensorRt:
         if backend in (name, "auto") and find_spec(module):
             return _import(name)
     if backend == "tensorrt-rtx":
-        raise BackendError("TensorRT-RTX is not installed; install tensorrt-rtx-cu13.")
+        raise BackendError("TensorRT-RTX is not installed; install clotwatch[rtx].")
     raise BackendError("TensorRT is not installed; install clotwatch[gpu].")
 
 
 @cache  # TensorRT keeps the first logger that it is given for the life of the process.
 def _import(name: str) -> TensorRt:
-    with gpu_faults(f"{name} cannot be imported"):
+    with nvidia_calls(f"{name} cannot be imported"):
         api = import_module(MODULES[name])
 
     class Logger(api.ILogger):  # type: ignore[misc, name-defined]

@@ -3,7 +3,7 @@
 A transposed convolution of size and stride 2 gives each voxel eight children. So does a 1 x 1 x 1 convolution
 to eight times the channels, followed by a pixel shuffle. ONNX files hold the second form, because
 TensorRT-RTX fuses the first with the skip connection's addition, and is suspected of computing that wrongly.
-OpenVINO is faster with the first, and gets it back as the file loads.
+On x86, OpenVINO is faster with the first, and gets it back as the file loads.
 """
 
 from typing import Any

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from engines.arrays import Array, array_module, on_gpu, to_host
-from engines.errors import BackendError
+from engines.errors import WrongNumbersError
 from engines.kernels.merge import merge
 from engines.kernels.resample import apply_windows, resample, resample_plain, resample_windows
 from engines.kernels.slabs import gather_slabs, merge_maximum
@@ -65,9 +65,10 @@ def fill_input(runner: Runner, hu: Array, index_map: Array) -> None:
 def verified(name: str, runner: Runner, reference: Runner) -> Runner:
     comparison = compare_runners(runner, reference)
     if not comparison.passed:
-        raise BackendError(
+        raise WrongNumbersError(
             f"The {name} back end computes {comparison.name} wrongly on this GPU (log-odds off by "
-            f"{comparison.difference:.2f}); install a version that supports the GPU."
+            f"{comparison.difference:.2f}). If Clotwatch 0.1.0 exported the model, export it again; "
+            "otherwise install a version that supports the GPU."
         )
     return runner
 

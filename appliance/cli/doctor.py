@@ -5,7 +5,8 @@ from pathlib import Path
 
 from appliance.cli.exits import ExitCode
 from appliance.cli.output import print_json
-from appliance.doctor import check_destinations, run_checks
+from appliance.doctor.analysis import run_checks
+from appliance.doctor.destinations import check_destinations
 from appliance.domain.result import NOTICE
 from appliance.reports.wording import printable
 from appliance.service.config import load_config

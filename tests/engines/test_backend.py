@@ -12,6 +12,10 @@ from engines.openvino_runner import OpenVinoRunner
 from engines.tensorrt_library import MODULES
 
 
+class CudaError(RuntimeError):
+    __module__ = "cupy_backends.cuda.api.runtime"
+
+
 @pytest.fixture
 def card_without_packages(monkeypatch):
     monkeypatch.setattr(backend_module, "gpu_is_present", lambda: True)
@@ -60,16 +64,20 @@ def test_failure_of_one_network_moves_all_to_the_cpu(model, hu):
     with Backend("tensorrt", loader, gpu, may_fall_back=True) as backend:
         assert isinstance(backend.load(model, "anatomy"), OpenVinoRunner)
         assert backend.upload(hu) is hu
-        assert backend.name == "cpu"
+        assert (backend.name, backend.needs_new_process) == ("cpu", False)
         assert "tensorrt back end could not load the model (out of memory)" in backend.warnings[0]
     gpu.close.assert_called_once()
 
 
 @pytest.mark.parametrize(
     ("fault", "may_fall_back", "raised"),
-    [(RuntimeError("lost"), False, BackendError), (ModelError("damaged"), True, ModelError)],
+    [
+        (CudaError("lost"), False, BackendError),
+        (ModelError("damaged"), True, ModelError),
+        (KeyError("a bug"), True, KeyError),
+    ],
 )
-def test_named_back_end_or_damaged_model_raises_on_load(model, fault, may_fall_back, raised):
+def test_a_named_back_end_a_damaged_model_or_a_bug_raises_on_load(model, fault, may_fall_back, raised):
     backend = Backend("tensorrt", failing_on_detector(fault), Mock(), may_fall_back=may_fall_back)
     with pytest.raises(raised, match=str(fault)):
         backend.load(model, "anatomy")
@@ -81,6 +89,54 @@ def test_runners_in_use_keep_their_gpu(model, make_model):
     with pytest.raises(BackendError, match="MemoryError"):
         backend.load(make_model(), "anatomy")
     assert (backend.name, backend.load(model, "detector")) == ("tensorrt", "b")
+
+
+def working_backend(model, *, responds):
+    backend = Backend("tensorrt", lambda *_: "on the GPU", Mock(responds=lambda: responds))
+    backend.load(model, "detector")
+    return backend
+
+
+def work(backend, model, fault=None):
+    """Says where it ran, and raises the fault if that is the GPU."""
+    runner = backend.load(model, "detector")
+    if fault and backend.gpu:
+        raise fault
+    return "on the CPU" if isinstance(runner, OpenVinoRunner) else runner
+
+
+@pytest.mark.parametrize("fault", [MemoryError("no room"), CudaError("no room"), ModelError("no room")])
+def test_after_a_passing_fault_the_next_work_goes_to_the_gpu_again(model, fault):
+    backend = working_backend(model, responds=True)
+    place, said = backend.run(lambda: work(backend, model, fault))
+    assert (place, "finished on the CPU" in said, "no room" in said) == ("on the CPU", True, True)
+    assert backend.run(lambda: work(backend, model)) == ("on the GPU", None)
+    assert (backend.name, backend.warnings, backend.needs_new_process) == ("tensorrt", (), False)
+
+
+def test_after_a_sticky_fault_the_gpu_is_left_to_a_new_process(model):
+    backend = working_backend(model, responds=False)
+    gpu = backend.gpu
+    place, said = backend.run(lambda: work(backend, model, CudaError("cudaErrorIllegalAddress")))
+    assert (place, "The GPU failed (cudaErrorIllegalAddress)" in said) == ("on the CPU", True)
+    assert backend.run(lambda: work(backend, model)) == ("on the CPU", None)
+    assert (backend.name, backend.warnings, backend.needs_new_process) == ("cpu", (said,), True)
+    gpu.close.assert_called_once()
+
+
+@pytest.mark.parametrize("bug", [TypeError, IndexError, RuntimeError, FileNotFoundError])
+def test_a_plain_bug_is_not_blamed_on_the_gpu(model, bug):
+    backend = working_backend(model, responds=True)
+    with pytest.raises(bug):
+        backend.run(lambda: work(backend, model, bug()))
+    assert (backend.name, backend.warnings) == ("tensorrt", ())
+
+
+def test_a_broken_installation_that_cupy_reports_with_a_built_in_type_is_the_gpu_s_fault(model):
+    backend, cupy = working_backend(model, responds=True), {"__name__": "cupy.cuda.compiler"}
+    exec("def compile(): raise RuntimeError('Failed to find CUDA headers')", cupy)
+    _, said = backend.run(lambda: backend.gpu and cupy["compile"]())
+    assert "The GPU failed (Failed to find CUDA headers)" in said
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import onnx
 import pytest
@@ -18,6 +20,13 @@ def graph_of(model):
     return onnx.load_from_string(model.read_onnx("detector"))
 
 
+def layers_and_output(model):
+    runner = OpenVinoRunner(model, "detector", "fp32")
+    runner.input[...] = np.random.default_rng(0).random(runner.input.shape)
+    compiled = runner._request.get_compiled_model().get_runtime_model()
+    return sorted(node.rt_info["layerType"].astype(str) for node in compiled.get_ops()), runner.run().copy()
+
+
 def test_no_shipped_network_has_a_transposed_convolution():
     operators = {
         node.op_type for path in SHIPPED_MODELS.glob("*/*.onnx") for node in onnx.load(path).graph.node
@@ -34,19 +43,20 @@ def test_the_file_as_a_gpu_reads_it_computes_the_transposed_convolution(model, t
     np.testing.assert_allclose(actual, torch_modules["detector"](torch.from_numpy(tile).float()), atol=0.002)
 
 
-def test_the_cpu_runs_the_same_layers_and_gives_the_same_bits_with_either_form(old_and_new):
-    def layers_and_output(model):
-        runner = OpenVinoRunner(model, "detector")
-        runner.input[...] = np.random.default_rng(0).random(runner.input.shape)
-        compiled = runner._request.get_compiled_model().get_runtime_model()
-        return sorted(
-            node.rt_info["layerType"].astype(str) for node in compiled.get_ops()
-        ), runner.run().copy()
-
+def test_x86_runs_the_same_layers_and_gives_the_same_bits_with_either_form(old_and_new, monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
     (old_layers, old), (new_layers, new) = map(layers_and_output, old_and_new)
     assert "Deconvolution" in new_layers
     assert new_layers == old_layers
     np.testing.assert_array_equal(new, old)
+
+
+def test_an_arm_processor_keeps_the_file_s_form(model, monkeypatch):
+    _, expected = layers_and_output(model)
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    layers, output = layers_and_output(model)
+    assert "Deconvolution" not in layers
+    np.testing.assert_allclose(output, expected, atol=1e-5)
 
 
 def test_either_form_gives_pytorch_the_same_weights(old_and_new):

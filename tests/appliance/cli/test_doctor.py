@@ -6,8 +6,8 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from appliance import doctor
 from appliance.cli.main import app
+from appliance.doctor import analysis
 from engines import backend
 from engines.model import load_model, save_manifest
 from engines.verification import Comparison
@@ -17,7 +17,7 @@ from tests.appliance.service.kit import free_port
 
 
 def failed_checks(*arguments):
-    with patch.object(doctor, "compare_runners", return_value=Comparison("slow, and tested apart", 0, 1)):
+    with patch.object(analysis, "compare_runners", return_value=Comparison("slow, and tested apart", 0, 1)):
         result = CliRunner().invoke(app, ["doctor", "--json", *arguments])
     assert result.exit_code == 1, result.output
     checks = map(json.loads, result.stdout.splitlines())
@@ -27,7 +27,8 @@ def failed_checks(*arguments):
 def test_a_sound_machine_is_fit_for_service():
     printed = run(INSTALLED, "doctor", "--backend", "cpu", check=True).stdout
     checks, verdict = printed.split("\n\n")
-    assert [line[:2] for line in checks.splitlines()] == ["ok"] * 13
+    assert {line[:2] for line in checks.splitlines()} == {"ok"}
+    assert all(name in checks for name in ("resample", "anatomy.onnx", "detector.onnx", "phantom with clots"))
     assert verdict.startswith("Fit for service.")
 
 
@@ -46,7 +47,7 @@ def test_a_model_that_reports_nothing_is_not(tmp_path):
 def test_a_gpu_that_is_present_but_unused_is_not(monkeypatch):
     monkeypatch.setattr(backend, "gpu_is_present", lambda: True)
     monkeypatch.setitem(sys.modules, "cupy", None)
-    monkeypatch.setattr(doctor, "_phantom", lambda *_, **__: doctor.Check("phantom", True, ""))
+    monkeypatch.setattr(analysis, "_phantom", lambda *_, **__: analysis.Check("phantom", True, ""))
     ((name, detail),) = failed_checks().items()
     assert (name, "has an NVIDIA GPU" in detail) == ("back end", True)
 

@@ -1,0 +1,49 @@
+"""A runtime and its runners. The default is OpenVINO on the CPU, which is imported only when it is used."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from pathlib import Path
+
+    from engines.arrays import Array
+    from engines.gpu import Gpu
+    from engines.model import Model, NetworkSpec
+    from engines.runner import Evaluator, Loader, Runner
+
+
+def load_on_cpu(model: Model, network: str) -> Runner:
+    from engines.openvino_runner import OpenVinoRunner
+
+    return OpenVinoRunner(model, network)
+
+
+def _evaluate_on_cpu(onnx: bytes, inputs: Sequence[Array]) -> Array:
+    from engines.openvino_runner import evaluate_on_cpu
+
+    return evaluate_on_cpu(onnx, inputs)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """A library that runs networks, the GPU that it runs them on if any, and the runners that it has made."""
+
+    name: str = "cpu"
+    loader: Loader = load_on_cpu
+    gpu: Gpu | None = None
+    evaluator: Evaluator = _evaluate_on_cpu
+    runners: dict[tuple[Path, NetworkSpec], Runner] = field(default_factory=dict)
+
+    def load(self, model: Model, networks: Sequence[str]) -> Runner:
+        """Load all of these networks or none, and return the last."""
+        keys = {(model.folder, model.spec(network)): network for network in networks}
+        self.runners.update({key: self.loader(model, keys[key]) for key in keys if key not in self.runners})
+        return self.runners[model.folder, model.spec(networks[-1])]
+
+    def close(self) -> None:
+        self.runners.clear()
+        if self.gpu:
+            self.gpu.close()
