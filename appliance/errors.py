@@ -9,6 +9,10 @@ class InputError(ClotwatchError):
     """A path, option or setting cannot be used."""
 
 
+class SettingError(InputError):
+    """The config is wrong, so that starting again cannot help until someone has changed it."""
+
+
 class NotCandidateError(ClotwatchError):
     """The series is no CT pulmonary angiogram; its verdict is `skipped`."""
 

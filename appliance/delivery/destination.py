@@ -1,19 +1,28 @@
 """What every destination looks like to the outbox."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
 from typing import Annotated, ClassVar
 
-import msgspec
+from msgspec import Meta
 
+from appliance.delivery.exchange import Exchange
+from appliance.delivery.receipt import Receipt
 from appliance.domain.result import Result
-from appliance.errors import ClotwatchError
+from appliance.network import Tls
 from appliance.settings import Section
 
-TIMEOUT_S = 20
+#: The one object that a destination is sent if it needs no files.
+MESSAGE = "message"
 
-
-class DeliveryError(ClotwatchError):
-    """The destination did not take the result. It will be tried again."""
+Name = Annotated[
+    str,
+    Meta(
+        pattern=r"^[\w .-]{1,32}\Z", description="1 to 32 letters, digits, spaces, dots or hyphens, in quotes"
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -29,16 +38,44 @@ class Destination(Section, frozen=True, kw_only=True):
     #: Whether it is sent the DICOM objects, and so waits for them.
     needs_files: ClassVar[bool]
     #: What the ledger, the log and the dashboard call it.
-    name: Annotated[str, msgspec.Meta(pattern=r"^[\w .-]{1,32}\Z")]
+    name: Name
+    tls: Tls | None = None
+    #: The limit for one whole attempt, from the name lookup to the last answer.
+    timeout_s: Annotated[float, Meta(gt=0, le=600)] = 20.0
 
     def wants(self, result: Result) -> bool:
-        """Of a result that is news for its study."""
-        raise NotImplementedError
+        """Whether it is sent this result, which is news for its study."""
+        return True
 
     def check(self) -> None:
-        """Raise an InputError if its settings cannot work. Opens no connection."""
+        """Raises a SettingError if its TLS files cannot be used. Opens no connection."""
+        if self.tls:
+            self.tls.context(server=False)
+
+    def send(self, payload: Payload, earlier: Receipt | None = None, cancel: Event | None = None) -> Receipt:
+        """Sends what `earlier` lacks. Never raises, and ends within `timeout_s` or once `cancel` is set."""
+        earlier = earlier or Receipt()
+        names = list(dicom_objects(payload.result)) if self.needs_files else [MESSAGE]
+        if not names:
+            return Receipt(error="the result has no DICOM objects; retry the series")
+        missing = earlier.missing(names)
+        answers, error = Exchange(self.timeout_s).run(lambda line: self._send(payload, missing, line), cancel)
+        return earlier.after(names, answers, error)
+
+    def probe(self) -> str | None:
+        """Calls it, stores nothing, and returns what is wrong, if anything."""
+        return Exchange(self.timeout_s).run(self._probe)[1]
+
+    def _send(self, payload: Payload, names: Sequence[str], exchange: Exchange) -> None:
+        """Sends the named objects, and records each answer in `exchange`."""
         raise NotImplementedError
 
-    def send(self, payload: Payload) -> str | None:
-        """Returns a note if only part of it was taken."""
+    def _probe(self, exchange: Exchange) -> None:
         raise NotImplementedError
+
+
+def dicom_objects(result: Result) -> dict[str, Path]:
+    """A result's DICOM files by name. The first is the summary page, which every viewer can show."""
+    files = result.files
+    pages = {f"key image {n}": Path(path) for n, path in enumerate(files.get("key_images", ()), 1)}
+    return pages | {kind.upper(): Path(str(files[kind])) for kind in ("seg", "sr") if kind in files}

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from threading import Event, Thread
 
-from appliance.delivery.destination import DeliveryError, Destination, Payload
+from appliance.delivery.destination import Destination, Payload
 from appliance.ledger.database import connect, timestamp
 from appliance.ledger.studies import decode
 
@@ -43,14 +43,12 @@ class Courier:
         if (delivery := next(due, None)) is None:
             return False
         payload, name = self._payload(delivery["result_id"]), self._destination.name
-        try:
-            state, note = "sent", self._destination.send(payload)
-        except Exception as error:
-            state, note = "pending", _describe(error)
-            if note != delivery["note"]:
-                log.error("Series %d was not delivered to %s (%s); trying on.", payload.series_id, name, note)
-        else:
+        receipt = self._destination.send(payload)
+        state, note = "pending" if receipt.error else "sent", receipt.error or receipt.note
+        if not receipt.error:
             log.info("Series %d was delivered to %s%s.", payload.series_id, name, f", {note}" if note else "")
+        elif note != delivery["note"]:
+            log.error("Series %d was not delivered to %s (%s); trying on.", payload.series_id, name, note)
         update = (
             "UPDATE deliveries SET state = ?, attempts = attempts + 1, tried_at = ?, note = ? WHERE id = ?"
         )
@@ -116,10 +114,3 @@ def _is_due(delivery: sqlite3.Row, now: datetime) -> bool:
     waited_s = (now - datetime.fromisoformat(delivery["tried_at"])).total_seconds()
     # Less than nothing, if the clock has been set back.
     return not 0 <= waited_s < min(2 ** min(delivery["attempts"] - 1, 10), MAX_BACK_OFF_S)
-
-
-def _describe(error: Exception) -> str:
-    """A library's message may quote the result, so only our own and the system's are kept."""
-    if isinstance(error, DeliveryError):
-        return str(error)
-    return (isinstance(error, OSError) and error.strerror) or type(error).__name__

@@ -1,66 +1,66 @@
 """Delivery to a PACS, by C-STORE."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar
 
-from appliance.delivery.destination import TIMEOUT_S, DeliveryError, Destination, Payload
-from appliance.domain.result import Result
-from appliance.network import Tls, send_promptly
-from appliance.settings import OUR_AE_TITLE, AeTitle, Port
+from appliance.delivery.destination import Destination, Payload, dicom_objects
+from appliance.delivery.exchange import DeliveryError, Exchange
+from appliance.delivery.receipt import Answer
+from appliance.settings import OUR_AE_TITLE, AeTitle, Host, Port
 
-_NO_CAPTURES = "the PACS does not take Secondary Capture images; allow them there"
+_NO_CAPTURES = "it does not take Secondary Capture images; allow them there"
 
 
 class Pacs(Destination, frozen=True, kw_only=True):
     needs_files: ClassVar[bool] = True
-    host: str
+    host: Host
     port: Port
     ae_title: AeTitle
     our_ae_title: AeTitle = OUR_AE_TITLE
-    tls: Tls | None = None
 
-    def wants(self, result: Result) -> bool:
-        return True
-
-    def check(self) -> None:
-        if self.tls:
-            self.tls.context(server=False)
-
-    def send(self, payload: Payload) -> str | None:
-        """Key images go first, and must be taken. An archive that knows no SEG or SR still gets those."""
+    def _send(self, payload: Payload, names: Sequence[str], exchange: Exchange) -> None:
         from pydicom import dcmread
-        from pynetdicom.status import code_to_category
-
-        files = payload.result.files
-        paths = [*files["key_images"], *(str(files[kind]) for kind in ("seg", "sr") if kind in files)]
-        objects = [dcmread(path) for path in paths]
-        association = self._associate({dataset.SOPClassUID for dataset in objects})
-        try:
-            known = {context.abstract_syntax for context in association.accepted_contexts}
-            if objects[0].SOPClassUID not in known:
-                raise DeliveryError(_NO_CAPTURES)
-            for dataset in (dataset for dataset in objects if dataset.SOPClassUID in known):
-                status = association.send_c_store(dataset).get("Status")
-                if status is None:
-                    raise DeliveryError("the PACS broke off; see its log")
-                if code_to_category(status) not in ("Success", "Warning"):
-                    raise DeliveryError(f"the PACS refused an object with status {status:04X}; see its log")
-        finally:
-            association.release()
-        unknown = [dataset.Modality for dataset in objects if dataset.SOPClassUID not in known]
-        return f"without the {' and '.join(unknown)}, which the PACS does not take" if unknown else None
-
-    def echo(self) -> None:
-        """Raises unless it would take our key images now. Nothing is stored."""
         from pydicom.uid import SecondaryCaptureImageStorage
 
-        self._associate({SecondaryCaptureImageStorage}).release()
+        paths = dicom_objects(payload.result)
+        objects = {name: dcmread(paths[name]) for name in names}
+        with self._association({each.SOPClassUID for each in objects.values()}, exchange) as association:
+            accepted = {context.abstract_syntax for context in association.accepted_contexts}
+            for name, dataset in objects.items():
+                if dataset.SOPClassUID not in accepted:
+                    is_page = dataset.SOPClassUID == SecondaryCaptureImageStorage
+                    exchange.record(name, Answer.UNSUPPORTED, _NO_CAPTURES if is_page else None)
+                    continue
+                exchange.record(name, Answer.NONE)
+                status = (
+                    association.send_c_store(dataset).get("Status") if association.is_established else None
+                )
+                if status is None:
+                    raise DeliveryError("it broke off the association; see its log")
+                complaint = f"it refused the {name} with status {status:04X}; see its log"
+                exchange.record(name, Answer.from_status(status), complaint)
 
-    def _associate(self, classes: set[str]) -> Any:
+    def _probe(self, exchange: Exchange) -> None:
+        from pydicom.uid import SecondaryCaptureImageStorage
+
+        with self._association({SecondaryCaptureImageStorage}, exchange) as association:
+            if not association.accepted_contexts:
+                raise DeliveryError(_NO_CAPTURES)
+
+    @contextmanager
+    def _association(self, classes: set[str], exchange: Exchange) -> Iterator[Any]:
+        """An association on which the PACS has answered. It may have accepted none of the classes."""
         from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
         from pynetdicom import AE, evt
 
+        def adopt(event: Any) -> None:
+            exchange.adopt(event.assoc.dul.socket.socket)
+
         entity = AE(self.our_ae_title)
-        entity.connection_timeout = entity.acse_timeout = entity.dimse_timeout = TIMEOUT_S
+        # Later than the deadline: these only end the threads of an exchange that was cut.
+        entity.connection_timeout = entity.acse_timeout = exchange.limit_s + 1
+        entity.dimse_timeout = entity.network_timeout = exchange.limit_s + 1
         for sop_class in classes:
             entity.add_requested_context(sop_class, [ExplicitVRLittleEndian, ImplicitVRLittleEndian])
         association = entity.associate(
@@ -68,14 +68,14 @@ class Pacs(Destination, frozen=True, kw_only=True):
             self.port,
             ae_title=self.ae_title,
             tls_args=(self.tls.context(server=False), self.host) if self.tls else None,
-            evt_handlers=[(evt.EVT_CONN_OPEN, send_promptly)],
+            # The first comes before connecting. The second catches a cut that fell before the connection.
+            evt_handlers=[(evt.EVT_ACSE_SENT, adopt), (evt.EVT_CONN_OPEN, adopt)],
         )
         if association.is_rejected:
-            raise DeliveryError("the PACS rejected the association; check both AE titles")
-        if not association.is_established and association.rejected_contexts:
-            raise DeliveryError(_NO_CAPTURES)
-        if not association.is_established:
-            raise DeliveryError(
-                f"the PACS cannot be reached at {self.host}:{self.port}; check those, and `tls`"
-            )
-        return association
+            raise DeliveryError("it rejected the association; check both AE titles")
+        if not association.is_established and not association.rejected_contexts:
+            raise DeliveryError(f"it cannot be reached at {self.host}:{self.port}; check those, and `tls`")
+        try:
+            yield association
+        finally:
+            association.release()

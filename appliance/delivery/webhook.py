@@ -1,35 +1,25 @@
-"""Delivery to a pager, by an HTTP POST. No proxy is used and no redirect followed."""
+"""Delivery to a pager, by an HTTP POST."""
 
-from contextlib import closing
-from http.client import HTTPConnection, HTTPSConnection
-from typing import Annotated, ClassVar, Literal
-from urllib.parse import urlsplit, urlunsplit
+from collections.abc import Sequence
+from typing import ClassVar, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 
-from appliance.delivery.destination import TIMEOUT_S, DeliveryError, Destination, Payload
+from appliance.delivery.destination import MESSAGE, Payload
+from appliance.delivery.exchange import Exchange
+from appliance.delivery.http import HttpDestination, answer_to_failure, describe_status
+from appliance.delivery.receipt import Answer
 from appliance.domain.result import Result
 from appliance.network import Tls
 from appliance.reports import wording
 
-HeaderText = Annotated[str, msgspec.Meta(pattern=r"^[!-~][ -~]*\Z")]
 
-
-class Webhook(Destination, frozen=True, kw_only=True):
+class Webhook(HttpDestination, frozen=True, kw_only=True):
     needs_files: ClassVar[bool] = False
-    url: Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]
     verdicts: tuple[Literal["suspected", "not_detected", "not_assessable"], ...] = ("suspected",)
     #: Whether it is told who the patient is.
     identifiers: bool = False
-    headers: dict[HeaderText, HeaderText] = msgspec.field(default_factory=dict)
-    tls: Tls = Tls()
-
-    def __post_init__(self) -> None:
-        url = urlsplit(self.url)
-        if url.scheme not in ("http", "https"):
-            raise ValueError("`url` must start with http:// or https://")
-        if not url.hostname or url.port == 0 or url.username:
-            raise ValueError("`url` needs a host, and credentials go in `headers`")
 
     def wants(self, result: Result) -> bool:
         """A study pages once for a verdict, however its findings change, and again to take that back."""
@@ -37,9 +27,6 @@ class Webhook(Destination, frozen=True, kw_only=True):
         if earlier and earlier.verdict is result.verdict and not earlier.other_patient:
             return False
         return result.verdict in self.verdicts or bool(earlier and earlier.verdict in self.verdicts)
-
-    def check(self) -> None:
-        self.tls.context(server=False)
 
     def message(self, payload: Payload) -> dict[str, object]:
         result = payload.result
@@ -73,17 +60,15 @@ class Webhook(Destination, frozen=True, kw_only=True):
             **(identifiers if self.identifiers else {}),
         }
 
-    def send(self, payload: Payload) -> None:
+    def _send(self, payload: Payload, names: Sequence[str], exchange: Exchange) -> None:
+        headers = {"Content-Type": "application/json", "Idempotency-Key": payload.result.id}
+        body = msgspec.json.encode(self.message(payload))
+        with self._post(self.url, headers, body, MESSAGE, exchange) as response:
+            answer = Answer.STORED if response.is_success else answer_to_failure(response.status_code)
+            exchange.record(MESSAGE, answer, describe_status(response.status_code))
+
+    def _probe(self, exchange: Exchange) -> None:
+        """Only connects, since any request might page someone."""
         url = urlsplit(self.url)
-        connection = (
-            HTTPSConnection(url.netloc, timeout=TIMEOUT_S, context=self.tls.context(server=False))
-            if url.scheme == "https"
-            else HTTPConnection(url.netloc, timeout=TIMEOUT_S)
-        )
-        headers = {"Content-Type": "application/json", "Idempotency-Key": payload.result.id, **self.headers}
-        with closing(connection):
-            target = urlunsplit(("", "", url.path or "/", url.query, ""))
-            connection.request("POST", target, msgspec.json.encode(self.message(payload)), headers)
-            status = connection.getresponse().status
-        if status // 100 != 2:
-            raise DeliveryError(f"the webhook answered {status}; check its `url` and `headers`")
+        tls = (self.tls or Tls()) if url.scheme == "https" else None
+        exchange.connect(url.hostname or "", url.port or (443 if tls else 80), tls).close()

@@ -2,136 +2,154 @@
 
 import logging
 import shutil
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from ipaddress import ip_address, ip_network
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
-from typing import Annotated, Any
 from uuid import uuid4
-from weakref import WeakKeyDictionary, WeakSet
 
-import msgspec
-
-from appliance.errors import InputError
+from appliance.domain.faults import Fault
+from appliance.domain.states import Transfer
+from appliance.imaging.elements import outline
 from appliance.imaging.header import MAX_FILE_BYTES
 from appliance.intake.inbox import Arrival
-from appliance.network import Tls, send_promptly
-from appliance.settings import OUR_AE_TITLE, AeTitle, Port, Section
 from appliance.storage import make_private_folder, write_atomically
 
 log = logging.getLogger(__name__)
 
-SUCCESS, OUT_OF_RESOURCES = 0x0000, 0xA700
-#: Of an A-ASSOCIATE-RJ: for good, by the service user, for a calling AE title that is not recognised.
-_UNKNOWN_CALLER = (1, 1, 3)
+SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+#: A file that lies in an association's folder until the sender has released it with every image taken.
+UNFINISHED_NAME = ".unfinished"
+#: A refusal shows as a fault for this long, unless its sender gets through sooner.
+REFUSAL_SHOWN_S = 3600
 
 
-class Listener(Section, frozen=True, kw_only=True):
-    #: Who may send: each AE title with its address or network.
-    callers: Annotated[dict[AeTitle, str], msgspec.Meta(min_length=1)]
-    host: str = "0.0.0.0"
-    port: Port = 11112
-    ae_title: AeTitle = OUR_AE_TITLE
-    tls: Tls | None = None
+@dataclass
+class Incoming:
+    """One association. Its folder's name is ours: none comes from the sender."""
 
-    def __post_init__(self) -> None:
-        for network in self.callers.values():
-            ip_network(network)
+    address: str
+    folder: Path
+    stored: int = 0
+    lacks_images: bool = False
+    refused: bool = False
 
-    def admits(self, ae_title: str, address: str) -> bool:
-        return ae_title in self.callers and ip_address(address) in ip_network(self.callers[ae_title])
+
+@dataclass(frozen=True)
+class _Refusal:
+    fault: Fault
+    at: float
+    #: If so, a C-ECHO that gets through does not show that it is mended.
+    of_images: bool
 
 
 class Receiver:
-    """Each association gets a folder of its own. No name comes from the sender."""
-
     def __init__(self, folder: Path, drafts: Path, min_free_bytes: float, notify: Callable[[], None]) -> None:
         self._folder, self._drafts = folder, drafts
         self._min_free_bytes, self._notify = min_free_bytes, notify
-        self._open: WeakKeyDictionary[Any, Path] = WeakKeyDictionary()
-        #: Associations of which an image was refused. Their release does not make a series whole.
-        self._wanting: WeakSet[Any] = WeakSet()
+        self._open: set[Path] = set()
         self._released: deque[Path] = deque(maxlen=256)
+        self._refusals: dict[str, _Refusal] = {}
+
+    def transfer(self, arrival: Arrival) -> Transfer:
+        """The association that brought the newest file decides. A release after one batch says nothing."""
+        folders = {path.parent for path in arrival.series.files}
+        if folders & self._open.copy():
+            return Transfer.OPEN
+        newest, _ = max(arrival.versions, key=lambda file: file[1].changed_ns)
+        if newest.parent.parent == self._folder and (newest.parent / UNFINISHED_NAME).exists():
+            return Transfer.BROKEN
+        if arrival.series.slices > 1 and len(folders) == 1 and newest.parent in self._released.copy():
+            return Transfer.RELEASED
+        return Transfer.UNKNOWN
 
     def finished(self, arrival: Arrival) -> bool:
-        """Whether it all came in one association, which the sender then released.
+        return self.transfer(arrival) is Transfer.RELEASED
 
-        Some senders open one for each image, or for each batch; then a release says nothing.
-        """
-        folders = {path.parent for path in arrival.series.files}
-        return arrival.series.slices > 1 and len(folders) == 1 and folders <= set(self._released.copy())
+    def open_folders(self) -> set[Path]:
+        return self._open.copy()
+
+    def faults(self) -> list[Fault]:
+        since = time.monotonic() - REFUSAL_SHOWN_S
+        return [refusal.fault for refusal in self._refusals.copy().values() if refusal.at > since]
+
+    # The server calls the rest, each association on its own thread.
 
     @contextmanager
-    def listening(self, listener: Listener) -> Iterator[None]:
-        from pynetdicom import AE, _config, evt
-        from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
-
-        # Any storage class, in the sender's first choice of transfer syntax.
-        _config.UNRESTRICTED_STORAGE_SERVICE = True
-        _config.LOG_HANDLER_LEVEL = "none"
-        entity = AE(listener.ae_title)
-        entity.require_called_aet = True
-        entity.maximum_pdu_size = 1 << 20
-        entity.add_supported_context(Verification)
-        handlers: list[Any] = [
-            (evt.EVT_REQUESTED, _admit, [listener]),
-            (evt.EVT_C_STORE, self._store),
-            (evt.EVT_RELEASED, self._release),
-            (evt.EVT_CONN_OPEN, send_promptly),
-        ]
-        context = listener.tls.context(server=True) if listener.tls else None
+    def receiving(self, address: str) -> Iterator[Incoming]:
+        incoming = Incoming(address, self._folder / uuid4().hex)
+        self._open.add(incoming.folder)
         try:
-            entity.start_server((listener.host, listener.port), False, context, handlers)
-        except OSError as error:
-            raise InputError(
-                f"The receiver cannot listen on {listener.host}:{listener.port} ({error.strerror}); "
-                "give another `host` or `port`."
-            ) from error
-        try:
-            yield
+            yield incoming
         finally:
-            entity.shutdown()
+            self._open.discard(incoming.folder)
+            if incoming.stored:
+                self._notify()
 
-    def _store(self, event: Any) -> int:
-        status = self._keep(event)
-        if status != SUCCESS:
-            self._wanting.add(event.assoc)
+    def store(self, incoming: Incoming, content: bytes, *, is_ct: bool) -> int:
+        """Returns the status of the C-STORE. Success means that the object is on disk."""
+        status = self._keep(incoming, content, is_ct=is_ct)
+        if status == SUCCESS:
+            incoming.stored += 1
+            self._notify()
+        elif is_ct:
+            incoming.lacks_images = True
         return status
 
-    def _keep(self, event: Any) -> int:
-        content = event.encoded_dataset()
-        if len(content) > MAX_FILE_BYTES:
-            log.error("An image was refused: it is past the limit of %d GiB.", MAX_FILE_BYTES >> 30)
-            return OUT_OF_RESOURCES
-        if shutil.disk_usage(self._folder).free - len(content) < self._min_free_bytes:
-            log.error("An image was refused: the disk is low.")
-            return OUT_OF_RESOURCES
-        try:
-            folder = self._open.setdefault(event.assoc, self._folder / uuid4().hex)
-            make_private_folder(folder)
-            write_atomically(folder / f"{uuid4().hex}.dcm", content, self._drafts)
-        except OSError as error:
-            log.error("An image was refused: it cannot be written (%s).", error.strerror)
-            return OUT_OF_RESOURCES
+    def release(self, incoming: Incoming) -> None:
+        if incoming.stored and not incoming.lacks_images:
+            self._released.append(incoming.folder)
+            with suppress(OSError):
+                (incoming.folder / UNFINISHED_NAME).unlink()
+        refusal = self._refusals.get(incoming.address)
+        if refusal and not incoming.refused and (incoming.stored or not refusal.of_images):
+            self._refusals.pop(incoming.address, None)
+
+    def refuse(self, incoming: Incoming, cause: str, remedy: str, *, of_images: bool = False) -> None:
+        """Notes a refusal as a fault, so that a scanner which cannot get in does not go unseen."""
+        incoming.refused = True
+        address = incoming.address
+        fault = Fault(f"receiver:{address}", f"The sender at {address} was refused: {cause}.", remedy)
+        if fault not in self.faults():
+            log.warning("%s", fault)
+        self._refusals[address] = _Refusal(fault, time.monotonic(), of_images)
         self._notify()
+
+    def _keep(self, incoming: Incoming, content: bytes, *, is_ct: bool) -> int:
+        if len(content) > MAX_FILE_BYTES:
+            cause = f"an object is past the limit of {MAX_FILE_BYTES >> 30} GiB"
+            self.refuse(incoming, cause, "Have it send the chest alone.", of_images=True)
+            return OUT_OF_RESOURCES
+        if not _is_whole(content, is_ct=is_ct):
+            self.refuse(incoming, "an object is cut short", "Have it send the study again.", of_images=True)
+            return CANNOT_UNDERSTAND
+        try:
+            if shutil.disk_usage(self._folder).free - len(content) < self._min_free_bytes:
+                # The low disk is a fault of its own, which ends when there is room.
+                log.error("An image from %s was refused: the disk is low.", incoming.address)
+                return OUT_OF_RESOURCES
+            if not (incoming.folder / UNFINISHED_NAME).exists():
+                make_private_folder(incoming.folder)
+                write_atomically(incoming.folder / UNFINISHED_NAME, b"", self._drafts)
+            write_atomically(incoming.folder / f"{uuid4().hex}.dcm", content, self._drafts)
+        except OSError as error:
+            cause = f"an image cannot be written ({error.strerror})"
+            self.refuse(incoming, cause, "Check the state folder's disk.", of_images=True)
+            return OUT_OF_RESOURCES
         return SUCCESS
 
-    def _release(self, event: Any) -> None:
-        if (folder := self._open.pop(event.assoc, None)) and event.assoc not in self._wanting:
-            self._released.append(folder)
-            self._notify()
 
-
-def _admit(event: Any, listener: Listener) -> None:
-    """pynetdicom itself refuses a wrong called title, but says so only in a log that we do not keep."""
-    request, address = event.assoc.requestor.primitive, event.assoc.requestor.address
-    calling, called = request.calling_ae_title.strip(), request.called_ae_title.strip()
-    if not listener.admits(calling, address):
-        log.warning("The caller %r at %s was refused: `callers` does not list that pair.", calling, address)
-        event.assoc.acse.send_reject(*_UNKNOWN_CALLER)
-        event.assoc.kill()
-    elif called != listener.ae_title:
-        log.warning(
-            "The caller %r was refused: it calls %r, and we are %r.", calling, called, listener.ae_title
-        )
+def _is_whole(content: bytes, *, is_ct: bool) -> bool:
+    """Whether all that the object announces is there. A CT image must have the pixels for its matrix."""
+    found = outline(BytesIO(content))
+    if not found.whole or not is_ct:
+        return found.whole
+    file = found.elements
+    frame_bits = (file.word("Rows") or 0) * (file.word("Columns") or 0) * (file.word("BitsAllocated") or 0)
+    needed_bytes = frame_bits * (file.number("NumberOfFrames") or 1) / 8
+    return found.pixel_offset is not None and (
+        found.pixel_length is None or found.pixel_length >= needed_bytes
+    )

@@ -5,10 +5,11 @@ from pathlib import Path
 import msgspec
 
 from appliance.delivery.destination import Destination
+from appliance.delivery.dicomweb import DicomWeb
 from appliance.delivery.pacs import Pacs
 from appliance.delivery.webhook import Webhook
 from appliance.errors import InputError
-from appliance.intake.receiver import Listener
+from appliance.intake.listener import Listener
 from appliance.intake.timing import Timing
 from appliance.service.monitoring.metrics import Metrics
 from appliance.service.retention.pruning import Retention
@@ -28,15 +29,16 @@ class Config(Section, frozen=True, kw_only=True):
     receiver: Listener | None = None
     metrics: Metrics | None = None
     pacs: tuple[Pacs, ...] = ()
+    dicomweb: tuple[DicomWeb, ...] = ()
     webhook: tuple[Webhook, ...] = ()
 
     def __post_init__(self) -> None:
         if len({destination.name for destination in self.destinations}) < len(self.destinations):
-            raise ValueError("each `pacs` and `webhook` needs a `name` of its own")
+            raise ValueError("each destination needs a `name` of its own")
 
     @property
     def destinations(self) -> tuple[Destination, ...]:
-        return (*self.webhook, *self.pacs)
+        return (*self.webhook, *self.pacs, *self.dicomweb)
 
 
 def load_config(file: Path | None, **flags: str | Path | None) -> Config:

@@ -67,7 +67,9 @@ class Daemon:
             for folder in (config.inbox, config.state / REQUESTS_NAME):
                 stack.enter_context(watch(folder, self._wake))
             if config.receiver:
-                stack.enter_context(self._receiver.listening(config.receiver))
+                from appliance.intake.server import listening  # pynetdicom is slow to import.
+
+                stack.enter_context(listening(config.receiver, self._receiver))
             if config.metrics:
                 stack.enter_context(serving_metrics(config.metrics, config.state))
             deliver = stack.enter_context(delivering(config.state, config.destinations))

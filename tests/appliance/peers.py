@@ -5,12 +5,15 @@ import shutil
 import subprocess
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from threading import Thread
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
 from tests.appliance.service.kit import eventually, free_port
+
+DICOMWEB_PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 
 
 def program(name):
@@ -33,13 +36,18 @@ def self_signed(folder):
 
 
 class Orthanc:
-    def __init__(self, folder):
+    def __init__(self, folder, dicomweb=False):
         self.port, self._http, self._config = free_port(), free_port(), folder / "orthanc.json"
         settings = {
             "StorageDirectory": str(folder / "orthanc"),
             "DicomPort": self.port,
             "HttpPort": self._http,
         }
+        if dicomweb:
+            if not DICOMWEB_PLUGIN.exists():
+                pytest.skip("needs orthanc-dicomweb")
+            settings |= {"Plugins": [str(DICOMWEB_PLUGIN)], "DicomWeb": {"Enable": True}}
+        self.url = f"http://127.0.0.1:{self._http}"
         self._config.write_text(json.dumps(settings | {"RemoteAccessAllowed": False}))
 
     @contextmanager
@@ -53,7 +61,7 @@ class Orthanc:
 
     def get(self, path):
         with suppress(OSError):
-            return json.load(build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{self._http}/{path}"))
+            return json.load(build_opener(ProxyHandler({})).open(f"{self.url}/{path}"))
 
 
 @contextmanager
