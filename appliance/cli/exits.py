@@ -18,6 +18,7 @@ class ExitCode(IntEnum):
     FAILED = 1
     BAD_INPUT = 2
     NO_ENGINE = 3
+    TRY_AGAIN = 75
     INTERRUPTED = 130
     CLOSED_PIPE = 141
 

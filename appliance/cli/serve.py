@@ -1,13 +1,19 @@
 """`clotwatch serve`."""
 
+import os
 import signal
 
+import typer
+
+from appliance.cli.exits import ExitCode, complain
+from appliance.errors import ClotwatchError, SettingError
 from appliance.service.config import Config
 from appliance.service.daemon import Daemon, station_for
 from appliance.service.logs import start_logging
 
 
 def serve(config: Config) -> None:
+    config.check()
     start_logging()
     daemon = Daemon(config, station_for(config))
 
@@ -19,4 +25,11 @@ def serve(config: Config) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, stop)
-    daemon.run()
+    try:
+        daemon.run()
+    except ClotwatchError as error:
+        # The unit is not restarted after BAD_INPUT, but a port in use or a missing share may come right.
+        if "NOTIFY_SOCKET" not in os.environ or isinstance(error, SettingError):
+            raise
+        complain(str(error))
+        raise typer.Exit(ExitCode.TRY_AGAIN) from error

@@ -1,5 +1,6 @@
 """The daemon's settings: a TOML file, overridden by command-line flags."""
 
+import os
 from pathlib import Path
 
 import msgspec
@@ -8,13 +9,16 @@ from appliance.delivery.destination import Destination
 from appliance.delivery.dicomweb import DicomWeb
 from appliance.delivery.pacs import Pacs
 from appliance.delivery.webhook import Webhook
-from appliance.errors import InputError
+from appliance.errors import SettingError
 from appliance.intake.listener import Listener
 from appliance.intake.timing import Timing
+from appliance.service.mistakes import decode_path, first_mistake, suggest
 from appliance.service.monitoring.metrics import Metrics
 from appliance.service.retention.pruning import Retention
 from appliance.settings import Section
 from appliance.state import DEFAULT_STATE
+from engines.backend import BACKENDS
+from engines.model import SHIPPED_MODELS
 
 
 class Config(Section, frozen=True, kw_only=True):
@@ -40,30 +44,43 @@ class Config(Section, frozen=True, kw_only=True):
     def destinations(self) -> tuple[Destination, ...]:
         return (*self.webhook, *self.pacs, *self.dicomweb)
 
+    def check(self) -> None:
+        """Raises a SettingError for what only the machine can show to be wrong. Opens no connection."""
+        if self.backend not in BACKENDS:
+            raise SettingError(
+                f"There is no `backend` named {self.backend}; {suggest(self.backend, BACKENDS)}"
+            )
+        if "/" not in self.model and not Path(self.model).is_dir():
+            shipped = sorted(folder.name for folder in SHIPPED_MODELS.iterdir())
+            if self.model not in shipped:
+                raise SettingError(f"There is no `model` named {self.model}; {suggest(self.model, shipped)}")
+        inbox, state = (Path(os.path.realpath(folder)) for folder in (self.inbox, self.state))
+        if state.is_relative_to(inbox):
+            raise SettingError("The state folder lies in the inbox; keep the two apart.")
+        if self.receiver and self.receiver.tls:
+            self.receiver.tls.context(server=True)
+        for destination in self.destinations:
+            destination.check()
+
 
 def load_config(file: Path | None, **flags: str | Path | None) -> Config:
     """The settings in `file`, if any, under those flags that were given."""
     given = {name: str(value) for name, value in flags.items() if value is not None}
     settings = (_read(file) if file else {}) | given
     if not file and "inbox" not in settings:
-        raise InputError("There is no folder to watch; give --inbox, or --config with a file that names it.")
+        raise SettingError(
+            "There is no folder to watch; give --inbox, or --config with a file that names it."
+        )
     try:
-        return msgspec.convert(settings, Config, dec_hook=_decode_path)
+        return msgspec.convert(settings, Config, dec_hook=decode_path)
     except msgspec.ValidationError as error:
-        remedy = "the example config and docs/configuration.md show each one"
-        raise InputError(f"{file} has a wrong setting ({error}); {remedy}.") from error
+        raise SettingError(f"{file or 'Options'}: {first_mistake(settings, Config)}") from error
 
 
 def _read(file: Path) -> dict[str, object]:
     try:
         return msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, object])
     except OSError as error:
-        raise InputError(f"{file} cannot be read ({error.strerror}); check the path.") from error
+        raise SettingError(f"{file} cannot be read ({error.strerror}); check the path.") from error
     except (UnicodeDecodeError, msgspec.DecodeError) as error:
-        raise InputError(f"{file} is not TOML in UTF-8 ({error}); correct it and start again.") from error
-
-
-def _decode_path(_: type, value: object) -> Path:
-    if not isinstance(value, str) or not value or "\0" in value:
-        raise ValueError("Expected a path")
-    return Path(value).expanduser().absolute()
+        raise SettingError(f"{file} is not TOML in UTF-8 ({error}); correct it and start again.") from error
