@@ -18,6 +18,8 @@ from export.labelling.tree import Tree
 SUFFIX = ".scan"
 CHEST_SPACING_MM = 1
 BODY_SPACING_MM = 3
+#: A chest keeps the scan's own voxels down to this size. Finer ones would only take room.
+FINEST_ZYX_MM = (0.8, 0.58, 0.58)
 #: Steps of 10 HU where clot and contrast lie, which adds 3 HU to a scan's noise; coarser in lung and bone.
 _LEVELS_HU = np.r_[AIR_HU:-200:36, -200:600:10, 600:MAX_HU:64].astype(np.int16)
 
@@ -46,7 +48,7 @@ class CodedHu:
 class Chest:
     """The box around the lungs, upright, at CHEST_SPACING_MM."""
 
-    #: The slices as acquired, since interpolated ones would only take room.
+    #: The voxels as acquired, which the specialist sees at their full resolution.
     coded_hu: CodedHu
     #: Takes this box's indices to those of `coded_hu`.
     index_map: NDArray[np.float64]

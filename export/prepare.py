@@ -16,7 +16,7 @@ from export.labelling.morphology import Image, Labels, Mask
 from export.labelling.seeds import SeedsLps
 from export.labelling.tree import trace_tree
 from export.labelling.vessels import label_vessels
-from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM, Chest, CodedHu, PackedScan
+from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM, FINEST_ZYX_MM, Chest, CodedHu, PackedScan
 
 _STRIDE = BODY_SPACING_MM // CHEST_SPACING_MM
 _LUNG_SPACING_MM = 2
@@ -68,7 +68,7 @@ def _pack(
     )
     chest = None
     if artery_hu >= OPACIFIED_HU:
-        stored = _acquired_slices(grid, volume)
+        stored = _acquired_voxels(grid, volume)
         z, y, x = (axis.start for axis in region)
         chest = Chest(
             coded_hu=CodedHu.encode(_hu_on(stored, volume)),
@@ -93,15 +93,14 @@ def _chest_grid(body: Grid, body_labels: Labels) -> Grid:
     return Grid.upright(body.to_lps(low), body.to_lps(high), CHEST_SPACING_MM)
 
 
-def _acquired_slices(grid: Grid, volume: Volume) -> Grid:
-    """The grid's in-plane voxels, on those of the scan's slices that span it."""
-    step_mm = max(float(volume.grid.spacing_mm[0]), CHEST_SPACING_MM)
-    lowest = volume.grid.bounds_lps()[0][2]
-    low, high = ((corner[2] - lowest) / step_mm for corner in grid.bounds_lps())
-    first, last = int(np.floor(low + 1e-3)), int(np.ceil(high - 1e-3))
-    affine = grid.affine.copy()
-    affine[2, 0], affine[2, 3] = step_mm, lowest + first * step_mm
-    return Grid((last - first + 1, *grid.shape_zyx[1:]), affine)
+def _acquired_voxels(grid: Grid, volume: Volume) -> Grid:
+    """The upright grid that spans `grid` with the scan's own voxels, where these are not needlessly fine."""
+    steps_lps = np.maximum(volume.grid.spacing_mm[::-1], FINEST_ZYX_MM[::-1])
+    lowest = volume.grid.bounds_lps()[0]
+    low, high = ((corner - lowest) / steps_lps for corner in grid.bounds_lps())
+    first, last = np.floor(low + 1e-3), np.ceil(high - 1e-3)
+    x, y, z = (int(count) for count in last - first + 1)
+    return Grid.spanning(lowest + first * steps_lps, lowest + last * steps_lps, (z, y, x))
 
 
 def _hu_on(grid: Grid, volume: Volume) -> Image:
