@@ -1,18 +1,18 @@
 """The one way from a series to its result, which `scan`, `serve`, `demo` and `evaluate` all take."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 from numpy.typing import NDArray
 
 from appliance.analysis.anatomy.segmentation import find_anatomy
-from appliance.analysis.emboli.candidates import Candidate, Detector, Embolus, Search, find_emboli
-from appliance.analysis.emboli.tiles import search_tiles
+from appliance.analysis.arteries.tree import ArteryTree
+from appliance.analysis.emboli.candidates import Detection, Detector, Embolus, Search, describe_candidates
+from appliance.analysis.emboli.detector import search_along_arteries, search_with_detector_alone
 from appliance.analysis.evidence import Analysis, Evidence
 from appliance.analysis.papers.em.search import search_by_em
 from appliance.analysis.papers.slices import search_slices
@@ -21,6 +21,7 @@ from appliance.analysis.quality.contrast import measure_contrast
 from appliance.analysis.quality.coverage import measure_coverage
 from appliance.analysis.quality.gate import Severity
 from appliance.analysis.quality.motion import measure_motion_mm
+from appliance.analysis.stages import Progress, Stages
 from appliance.domain.about import About
 from appliance.domain.result import Finding, Quality, Verdict, result_for
 from appliance.errors import NotCandidateError, UnreadableSeriesError
@@ -31,9 +32,6 @@ from appliance.imaging.series import Series
 from appliance.imaging.volume import Volume
 from engines.backend import Backend, open_backend
 from engines.model import Model, load_model
-
-#: Hears a stage's name, and how many of its steps are done out of how many.
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,10 +44,11 @@ class Assessment:
     quality: Quality = field(default_factory=Quality)
     #: Those that pass the operating point, the largest first.
     emboli: tuple[Embolus, ...] = ()
-    #: All, whatever their score.
+    #: Those too, and the best that fall short of it, by their scores.
     candidates: tuple[Finding, ...] = ()
     #: The box around the lungs, if the volume shows any.
     chest: Grid | None = None
+    tree: ArteryTree | None = None
     #: Why the CPU had to take over.
     gpu_fault: str | None = None
 
@@ -64,23 +63,6 @@ class Assessment:
             region, inside = embolus.on(grid)
             mask[region] |= inside
         return mask
-
-
-class Stages:
-    """Times the stages of one analysis and reports their progress."""
-
-    def __init__(self, on_progress: Progress | None = None) -> None:
-        self.timings_ms: dict[str, int] = {}
-        self._on_progress = on_progress or (lambda *_: None)
-
-    @contextmanager
-    def run(self, name: str) -> Iterator[Callable[[int, int], None]]:
-        self._on_progress(name, 0, 1)
-        start = perf_counter()
-        try:
-            yield partial(self._on_progress, name)
-        finally:
-            self.timings_ms[name] = round((perf_counter() - start) * 1000)
 
 
 class Analyser:
@@ -126,7 +108,9 @@ class Analyser:
             seen.verdict,
             reason=seen.reason,
             limitations=seen.limitations,
+            score=max((candidate.score for candidate in seen.candidates), default=0),
             findings=seen.findings,
+            candidates=tuple(candidate for candidate in seen.candidates if candidate not in seen.findings),
             quality=seen.quality,
             model=self.model.manifest.name,
             model_version=self.model.version,
@@ -141,7 +125,7 @@ class Analyser:
         seen, fault = self._backend.run(partial(self._examine, volume, stages or Stages()))
         return replace(seen, gpu_fault=fault)
 
-    def _detector(self, search: Search) -> Iterable[Candidate]:
+    def _detector(self, search: Search) -> Detection:
         return _open_detector(self.model, self._backend)(search)
 
     def _examine(self, volume: Volume, stages: Stages) -> Assessment:
@@ -156,13 +140,12 @@ class Analyser:
                 flaws += gate.contrast_flaws(contrast)
                 flaws += gate.motion_flaws(measure_motion_mm(volume, anatomy))
             flaws += gate.volume_flaws(volume)
-        candidates = []
+        operating_point, detection, candidates = self.model.manifest.operating_point, Detection(), []
         if contrast and gate.worst(flaws) < Severity.BARS_SUSPECTED:
-            with stages.run("detect") as report:
-                candidates = find_emboli(
-                    self._detector, Search(volume, hu, anatomy, contrast.lumen_hu, report)
-                )
-        passed = (e for e in candidates if e.finding.score >= self.model.manifest.operating_point)
+            search = Search(volume, hu, anatomy, contrast.lumen_hu, stages)
+            detection = self._detector(search)
+            candidates = describe_candidates(detection, search, operating_point)
+        passed = (e for e in candidates if e.finding.score >= operating_point)
         emboli = tuple(sorted(passed, key=lambda embolus: -embolus.finding.volume_ml))
         verdict, reason = gate.judge(flaws, found=bool(emboli))
         return Assessment(
@@ -175,6 +158,7 @@ class Analyser:
             ),
             emboli=emboli,
             chest=anatomy.territory_grid(1) if anatomy.lung_ml else None,
+            tree=detection.tree,
             candidates=tuple(candidate.finding for candidate in candidates),
         )
 
@@ -183,7 +167,9 @@ def _open_detector(model: Model, backend: Backend) -> Detector:
     if model.manifest.method == "em":
         return search_by_em
     runner = backend.load(model, "detector")
-    return partial(search_slices if runner.spec.slicing else search_tiles, runner)
+    if "specialist" in model.networks:
+        return partial(search_along_arteries, runner, backend.load(model, "specialist"))
+    return partial(search_slices if runner.spec.slicing else search_with_detector_alone, runner)
 
 
 @contextmanager

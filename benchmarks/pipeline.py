@@ -10,10 +10,11 @@ from pathlib import Path
 from statistics import median
 from time import perf_counter
 
+from appliance.analysis.stages import Stages
 from appliance.demo.phantom import make_phantom
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
-from appliance.pipeline import Analyser, Stages
+from appliance.pipeline import Analyser
 from engines.backend import open_backend
 from engines.model import load_model
 

@@ -1,16 +1,16 @@
 """Runs a network over a whole scan, by tiles or by slices, on the device that holds the scan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.arrays import Array, Region, Shape, array_module
+from engines.arrays import Array, Region, Shape, array_module, to_host
 from engines.errors import ModelError
 from engines.kernels.merge import merge
-from engines.kernels.resample import resample_windows
+from engines.kernels.resample import apply_windows, resample, resample_windows
 from engines.kernels.slabs import gather_slabs, merge_maximum
 from engines.model import NetworkSpec
 from engines.runner import Runner, Shrinkable
@@ -85,11 +85,34 @@ def segment_slices(
     return _checked(spec, probability, mask)
 
 
+def classify(
+    runner: Runner, hu: Array, index_maps: Sequence[NDArray[np.float64]], adjust: Callable[[Array], Array]
+) -> NDArray[np.float64]:
+    """One probability for each patch, from a network whose layout is `patches`.
+
+    Each index map takes a patch's indices to those of `hu`. `adjust` is applied before the windows.
+    """
+    spec, xp = runner.spec, array_module(hu)
+    side, answers = spec.tile_zyx[1], [np.empty(0)]
+    for first in range(0, len(index_maps), spec.patches):
+        batch = index_maps[first : first + spec.patches]
+        stacked = xp.concatenate([resample(hu, index_map, (side,) * 3) for index_map in batch])
+        apply_windows(adjust(stacked), spec.windows_hu, out=runner.input[:, : len(stacked)])
+        answers.append(to_host(runner.run())[0, : len(batch), 0, 0].astype(float))
+    probabilities = np.concatenate(answers)
+    _check_numbers(spec, probabilities)
+    return probabilities
+
+
 def _checked(spec: NetworkSpec, probability: Array, mask: Array) -> Segmentation:
+    _check_numbers(spec, probability)
+    return Segmentation(probability, mask)
+
+
+def _check_numbers(spec: NetworkSpec, probability: Array) -> None:
     # NaN is under every threshold, so an overflow in FP16 would otherwise read as "nothing found".
     if array_module(probability).isnan(probability.sum()):
         raise ModelError(f"{spec.file} gave values that are not numbers; train and export the model again.")
-    return Segmentation(probability, mask)
 
 
 def _starting_at(origin_zyx: tuple[int, ...], index_map: NDArray[np.float64]) -> NDArray[np.float64]:

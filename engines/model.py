@@ -9,7 +9,8 @@ import msgspec
 
 from engines.errors import ModelError
 
-FORMAT_VERSION = 1
+#: Format 2 added the specialist. Folders of format 1 load as they are.
+FORMAT_VERSION = 2
 MANIFEST_NAME = "manifest.json"
 SHIPPED_MODELS = Path(__file__).parent / "models"
 
@@ -38,7 +39,8 @@ class NetworkSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
 
     file: Annotated[str, msgspec.Meta(pattern=r"^[\w.-]+$")]
     sha256: str
-    layout: Literal["NCZYX"] = "NCZYX"
+    #: With `patches`, the tile is a stack of cubes along z, and each cube gives one voxel of output.
+    layout: Literal["NCZYX", "patches"] = "NCZYX"
     spacing_mm: Annotated[float, msgspec.Meta(ge=0.25)]
     windows_hu: tuple[tuple[float, float], ...]
     tile_zyx: tuple[Voxels, Voxels, Voxels]
@@ -52,6 +54,11 @@ class NetworkSpec(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_on
     @property
     def channels(self) -> int:
         return self.slicing.slab if self.slicing else len(self.windows_hu)
+
+    @property
+    def patches(self) -> int:
+        """How many cubes a tile holds in the `patches` layout."""
+        return self.tile_zyx[0] // self.tile_zyx[1]
 
 
 class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -121,7 +128,7 @@ def load_model(name_or_folder: str | Path) -> Model:
     try:
         text = path.read_bytes()
         version = msgspec.json.decode(text, type=_Versioned).format_version
-        if version != FORMAT_VERSION:
+        if not 1 <= version <= FORMAT_VERSION:
             raise ModelError(f"The model in {folder} has format {version}; upgrade Clotwatch to use it.")
         return Model(folder, msgspec.json.decode(text, type=Manifest))
     except OSError as error:

@@ -37,4 +37,4 @@ def input_shape(spec: NetworkSpec) -> tuple[int, ...]:
 
 
 def output_shape(spec: NetworkSpec) -> tuple[int, ...]:
-    return (len(spec.outputs), *spec.tile_zyx)
+    return (len(spec.outputs), *((spec.patches, 1, 1) if spec.layout == "patches" else spec.tile_zyx))

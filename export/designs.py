@@ -8,6 +8,7 @@ from appliance.analysis.anatomy.structures import Structure
 from engines.model import NetworkSpec, Slicing
 from export.network import Network, Probabilities, UNet
 from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM
+from export.patch_network import PATCH_SIDE, PatchClassifier, PatchProbabilities
 from export.slice_network import SliceProbabilities, SliceUNet
 
 #: Vessels and soft tissue, as in the multi-axial paper; and lung.
@@ -35,17 +36,24 @@ class Design:
     slicing: Slicing | None = None
     #: Whether it takes long enough on a CPU to be worth computing in integers.
     int8: bool = False
+    #: Whether it judges whole patches, which are stacked along the tile's z.
+    patches: bool = False
 
     def network(self) -> Network:
-        """It has one more channel than `outputs`: the background, or the arteries as a side task."""
+        if self.patches:
+            return PatchClassifier(len(self.windows_hu), self.widths)
         build = SliceUNet if self.slicing else UNet
-        network = build(self.spec("").channels, len(self.outputs) + 1, self.widths)
+        # Exclusive classes need a background, and the paper's U-Nets learn the arteries as a side task.
+        unexported = self.exclusive or self.slicing is not None
+        network = build(self.spec("").channels, len(self.outputs) + unexported, self.widths)
         if not self.exclusive:
             # Clot and artery are rare; starting there spares the steps that would only learn that.
             nn.init.constant_(network.get_parameter("head.bias"), -4.0)
         return network
 
     def for_inference(self, network: Network) -> nn.Module:
+        if self.patches:
+            return PatchProbabilities(network.fold()).eval()
         if self.slicing:
             return SliceProbabilities(network.fold()).eval()
         return Probabilities(network.fold(), exclusive=self.exclusive).eval()
@@ -54,6 +62,7 @@ class Design:
         return NetworkSpec(
             file=f"{self.name}.onnx",
             sha256=sha256,
+            layout="patches" if self.patches else "NCZYX",
             spacing_mm=self.spacing_mm,
             windows_hu=self.windows_hu,
             tile_zyx=self.tile_zyx,
@@ -79,9 +88,18 @@ DETECTOR = Design(
     tile_zyx=(104, 128, 176),
     overlap=8,
     int8=True,
+    outputs=("embolus", "artery"),
+)
+SPECIALIST = Design(
+    name="specialist",
+    widths=(32, 64, 96),
+    spacing_mm=0.75,
+    tile_zyx=(16 * PATCH_SIDE, PATCH_SIDE, PATCH_SIDE),
+    overlap=0,
+    patches=True,
     outputs=("embolus",),
 )
-DESIGNS = (ANATOMY, DETECTOR)
+DESIGNS = (ANATOMY, DETECTOR, SPECIALIST)
 
 
 def slice_design(slicing: Slicing, width: int) -> Design:

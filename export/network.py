@@ -11,9 +11,12 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 class Unit(nn.Module):
     """Convolution, batch norm, ReLU. Folded, the norm lives on in the convolution's weights."""
 
-    def __init__(self, inputs: int, outputs: int, stride: int = 1, axes: int = 3) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, stride: int = 1, axes: int = 3, *, size: int = 3, padding: int = 1
+    ) -> None:
         super().__init__()
-        self.conv = (nn.Conv3d if axes == 3 else nn.Conv2d)(inputs, outputs, 3, stride, padding=1, bias=False)
+        convolution = nn.Conv3d if axes == 3 else nn.Conv2d
+        self.conv = convolution(inputs, outputs, size, stride, padding, bias=False)
         self.norm: nn.Module = (nn.BatchNorm3d if axes == 3 else nn.BatchNorm2d)(outputs)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -80,7 +83,6 @@ class Probabilities(nn.Module):
         self.exclusive = exclusive
 
     def forward(self, x: Tensor) -> Tensor:
-        """Exclusive classes lose the first, which is the background. Otherwise only the first is kept."""
+        """Exclusive classes lose the first, which is the background."""
         logits: Tensor = self.network(x)
-        # In this order a runtime can fuse the sigmoid with the last convolution.
-        return logits.softmax(1)[:, 1:] if self.exclusive else logits.sigmoid()[:, :1]
+        return logits.softmax(1)[:, 1:] if self.exclusive else logits.sigmoid()

@@ -76,7 +76,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     summary: str = ""
     reason: str | None = None
     limitations: tuple[str, ...] = ()
+    #: Ranks scans, whatever their verdict: the score of the best finding or candidate, or 0.
+    score: float = 0.0
     findings: tuple[Finding, ...] = ()
+    #: The best of what fell short of the operating point. These are not reported as emboli.
+    candidates: tuple[Finding, ...] = ()
     quality: Quality = Quality()
     replaces: Replaced | None = None
     model: str

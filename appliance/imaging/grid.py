@@ -28,6 +28,12 @@ class Grid:
         return cls((z, y, x), affine)
 
     @classmethod
+    def cube(cls, centre_lps: Floats, side: int, spacing_mm: float) -> Self:
+        """The upright grid of `side` voxels along each axis around a point."""
+        half_mm = (side - 1) / 2 * spacing_mm
+        return cls.upright(centre_lps - half_mm, centre_lps + half_mm, spacing_mm)
+
+    @classmethod
     def spanning(cls, low_lps: Floats, high_lps: Floats, shape_zyx: tuple[int, int, int]) -> Self:
         """Upright too, with a given number of voxels from corner to corner."""
         affine = np.eye(4)

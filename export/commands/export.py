@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 #: Chosen on the cross-validation folds; see the model card.
-OPERATING_POINT = 0.93
+OPERATING_POINT = 0.8
 #: That of the multi-axial paper's Table 1.
 PAPER_CUT_OFF = 0.75
 

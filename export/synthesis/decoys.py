@@ -36,12 +36,25 @@ def nodule(rng: np.random.Generator, tree: Tree, node: int) -> Spheres:
 
 
 def consolidation(rng: np.random.Generator, tree: Tree, node: int) -> Spheres:
-    """Airless lung, or a mass, through which the vessels still run."""
+    """Airless lung, through which the vessels still run."""
     return _lump(rng, tree.index_zyx[node] + rng.normal(0, 15, 3), rng.uniform(8, 19), lobes=9)
 
 
+def mass(rng: np.random.Generator, tree: Tree, node: int) -> Spheres:
+    """A tumour of up to 7 cm that reaches the vessel."""
+    radius = rng.uniform(14, 26)
+    return _lump(rng, tree.index_zyx[node] + _direction(rng) * radius, radius, lobes=4)
+
+
 #: Each kind, and how many of it a scene has on average.
-DECOYS = ((lymph_node, 7.0), (plugged_bronchus, 3.0), (cuff, 1.5), (nodule, 2.0), (consolidation, 0.8))
+DECOYS = (
+    (lymph_node, 7.0),
+    (plugged_bronchus, 3.0),
+    (cuff, 1.5),
+    (nodule, 2.0),
+    (consolidation, 0.8),
+    (mass, 0.3),
+)
 
 
 def _lump(rng: np.random.Generator, centre: np.ndarray, radius: float, lobes: int) -> Spheres:

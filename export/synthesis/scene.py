@@ -28,9 +28,13 @@ class SynthesisSettings:
     """What scenes may hold."""
 
     clots: tuple[int, int] = (2, 18)
+    #: The share of clots that are shams: the same edit, but too faint to be a clot.
+    shams: float = 0.0
     #: A multiple of the usual number.
     decoys: float = 1.0
     trunk_hu: tuple[float, float] = (190, 620)
+    #: The most that unopacified blood takes from an artery's enhancement.
+    artery_swirl: float = 0.25
     #: The share of scenes with dependent collapse or effusion.
     collapse: float = 0.2
 
@@ -43,6 +47,7 @@ class Scene:
     doubtful: Tensor
     clot_centres: np.ndarray
     decoy_centres: np.ndarray
+    trunk_hu: float
 
 
 def synthesise_scene(rng: np.random.Generator, source: SourceScan, synthesis: SynthesisSettings) -> Scene:
@@ -51,13 +56,15 @@ def synthesise_scene(rng: np.random.Generator, source: SourceScan, synthesis: Sy
     resolution = (max(0.38 * chest.slice_mm, sharpness), sharpness, sharpness)
 
     def render(shapes: list[Spheres]) -> Tensor:
-        return blur(stamp(np.concatenate([NO_SPHERES, *shapes]), like), resolution)
+        spheres = np.concatenate([NO_SPHERES, *shapes])
+        return blur(stamp(spheres, like), resolution) if len(spheres) else torch.zeros_like(like)
 
     opacified_hu = BLOOD_HU + 0.2 * (chest.artery_hu - BLOOD_HU)
     starts = choose_nodes(
         rng, chest.arteries, int(rng.integers(*synthesis.clots, endpoint=True)), opacified_hu
     )
     clots = grow_clots(rng, chest.arteries, starts)
+    shams = [_faint(rng, clots.pop().body) for _ in range(rng.binomial(len(clots), synthesis.shams))]
     decoys = [
         decoy(rng, chest.arteries, node)
         for decoy, mean in DECOYS
@@ -66,7 +73,7 @@ def synthesise_scene(rng: np.random.Generator, source: SourceScan, synthesis: Sy
     iodine_hu, enhancement = _new_bolus(rng, source, synthesis)
     arterial = 1 - source.venous
     body, starved = (
-        render([clot.body for clot in clots]) * arterial,
+        render([*(clot.body for clot in clots), *shams]) * arterial,
         render([clot.starved for clot in clots]) * arterial,
     )
     swelling = render([clot.swelling for clot in clots])
@@ -82,7 +89,14 @@ def synthesise_scene(rng: np.random.Generator, source: SourceScan, synthesis: Sy
     inside = (body > 0.5) & (source.artery | (swelling > 0.5)) & (hu > 2 * FAINTEST_HU)
     clot = (inside & ((taken_hu > VISIBLE_HU) | (swelling > 0.5))) | source.clot
     doubtful = ((body > 0.25) | (starved > 0.15)) & source.artery & ~clot
-    return Scene(hu, clot, doubtful, _centres(rng, [clot.body for clot in clots]), _centres(rng, decoys))
+    clot_centres, decoy_centres = (
+        _centres(rng, shapes) for shapes in ([clot.body for clot in clots], [*decoys, *shams])
+    )
+    return Scene(hu, clot, doubtful, clot_centres, decoy_centres, BLOOD_HU + enhancement)
+
+
+def _faint(rng: np.random.Generator, body: Spheres) -> Spheres:
+    return np.asarray(body * (1, 1, 1, 1, rng.uniform(0, 0.24)), np.float32)
 
 
 def _new_bolus(
@@ -95,7 +109,7 @@ def _new_bolus(
     vein_gain = min(gain * artery * rng.uniform(0.1, 1.2) / vein, 2.8) if rng.random() < 0.5 else gain
     # Unopacified blood swirls into the veins, and faintly into the arteries.
     swirl = torch.sigmoid(2 * random_field(source.venous, rng.uniform(8, 30)) - 1.5)
-    depths = rng.random(2) * (0.25, 0.8) * (rng.random(2) < 0.5)
+    depths = rng.random(2) * (synthesis.artery_swirl, 0.8) * (rng.random(2) < 0.5)
     gains = torch.lerp(gain * (1 - depths[0] * swirl), vein_gain * (1 - depths[1] * swirl), source.venous)
     return source.iodine_hu * gains, gain * artery
 
@@ -103,8 +117,13 @@ def _new_bolus(
 def _collapse(rng: np.random.Generator, source: SourceScan, synthesis: SynthesisSettings) -> Tensor:
     """How airless the lung is: solid towards the back and the bases, and hazy in patches."""
     lung = source.lung | source.artery
-    haze = torch.sigmoid(3 * random_field(lung, 35) - 2) * rng.uniform(0, 0.45) * (rng.random() < 0.3)
-    if rng.random() < synthesis.collapse:
+    hazy, collapsed = rng.random(2) < (0.3, synthesis.collapse)
+    haze = torch.zeros_like(source.tissue_hu)
+    if not (hazy or collapsed):
+        return haze
+    if hazy:
+        haze = torch.sigmoid(3 * random_field(lung, 35) - 2) * rng.uniform(0, 0.45)
+    if collapsed:
         z, y, x = (torch.linspace(-1, 1, n, device=lung.device) for n in lung.shape)
         depth = y[:, None] - rng.uniform(0, 0.8) * z[:, None, None] + rng.normal(0, 0.4) * x
         ragged = rng.uniform(0.02, 0.25) * random_field(lung, rng.uniform(8, 30))

@@ -1,6 +1,8 @@
 """A chest on the training device, split into its tissue and the contrast that flows through it."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +20,8 @@ from export.synthesis.fields import blur, blur_within, grow
 LUNG_HU = -880
 #: The most that real clot takes up.
 CLOT_MAX_HU = 90
+#: For a part of a chest with too few voxels of wide lumen to measure the noise in.
+USUAL_NOISE_HU, _FEW_VOXELS = 15.0, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class SourceScan:
     iodine_hu: Tensor
     #: From 0 in the right heart and the arteries to 1 in the veins and the aorta.
     venous: Tensor
+    vessels: Tensor
     artery: Tensor
     lung: Tensor
     clot: Tensor
@@ -38,10 +43,16 @@ class SourceScan:
 
     @classmethod
     def of(cls, chest: Chest, device: torch.device) -> Self:
-        hu, labels, clot = (torch.from_numpy(a).to(device) for a in (chest.hu(), chest.labels, chest.clot))
+        return cls.split(chest, torch.from_numpy(chest.hu()).to(device))
+
+    @classmethod
+    def split(cls, chest: Chest, hu: Tensor) -> Self:
+        """Split the attenuation, which lies on the grid of the chest's labels."""
+        device = hu.device
+        labels, clot = (torch.from_numpy(array).to(device) for array in (chest.labels, chest.clot))
 
         def mask(*structures: Structure) -> Tensor:
-            return torch.isin(labels, torch.tensor(structures, dtype=labels.dtype, device=device))
+            return reduce(or_, (labels == structure for structure in structures))
 
         vessels = labels >= Structure.TRUNK
         venous = blur_within(mask(Structure.VEIN, Structure.AORTA).float(), vessels, 1.2)
@@ -53,16 +64,18 @@ class SourceScan:
         iodine_hu = torch.where(grow(clot, 1), (hu - CLOT_MAX_HU).clamp(min=0), iodine_hu)
         right_heart = (hu * mask(Structure.RIGHT_HEART))[len(hu) // 2 :]
         brightest = np.unravel_index(int(right_heart.argmax()), right_heart.shape)
+        noise = (hu - level_hu)[interior & mask(*ARTERIES)]
         return cls(
             chest=chest,
             tissue_hu=hu - iodine_hu,
             iodine_hu=iodine_hu,
             venous=venous,
+            vessels=vessels,
             artery=mask(*ARTERIES),
             lung=mask(*LUNGS),
             clot=clot,
             clot_zyx=_in_each_clot(chest.clot),
-            noise_hu=float((hu - level_hu)[interior & mask(Structure.TRUNK)].std().nan_to_num(10)),
+            noise_hu=float(noise.std()) if len(noise) > _FEW_VOXELS else USUAL_NOISE_HU,
             vena_cava_zyx=np.add(brightest, (len(hu) // 2, 0, 0)),
         )
 

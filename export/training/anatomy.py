@@ -16,9 +16,11 @@ from export.synthesis.source import SourceScan
 from export.training.augment import Poses, cut, cut_hu, other_scanner, sampling_grid
 from export.training.task import PHANTOM_WEIGHT, Example, Patches, TrainingTask, choose_places, dice_loss
 
+AnatomySource = tuple[PackedScan, SourceScan | None, torch.device]
+
 
 @dataclass(frozen=True)
-class AnatomyTask(TrainingTask):
+class AnatomyTask(TrainingTask[AnatomySource]):
     name: str = "anatomy"
     design: Design = ANATOMY
     synthesis: SynthesisSettings = field(
@@ -28,9 +30,11 @@ class AnatomyTask(TrainingTask):
     def weight(self, scan: PackedScan) -> float:
         return PHANTOM_WEIGHT if scan.phantom else 1
 
-    def example(
-        self, rng: np.random.Generator, scan: PackedScan, source: SourceScan | None, device: torch.device
-    ) -> Example:
+    def load(self, scan: PackedScan, device: torch.device) -> AnatomySource:
+        return scan, SourceScan.of(scan.chest, device) if scan.chest else None, device
+
+    def example(self, rng: np.random.Generator, loaded: AnatomySource) -> Example:
+        scan, source, device = loaded
         hu = upload(scan.coded_hu.decode(), device)
         if source:
             stride = BODY_SPACING_MM // CHEST_SPACING_MM

@@ -75,6 +75,8 @@ def other_scanner(rng: np.random.Generator, hu: Tensor, *, most_noise_hu: float,
     if fine and rng.random() < 0.15:
         ghost = hu.roll(rng.integers(-3, 4, 3).tolist(), (-3, -2, -1))
         hu = torch.lerp(hu, ghost, 0.5 * torch.sigmoid(2 * random_field(hu, 24)))
+    if fine and rng.random() < 0.12:
+        hu = _stair_steps(rng, hu)
     if rng.random() < 0.2:
         hu = blur(hu - AIR_HU, (rng.uniform(0.4, 1.3 if fine else 0.7), *[rng.uniform(0, 0.7)] * 2)) + AIR_HU
     elif rng.random() < 0.6:
@@ -87,3 +89,10 @@ def other_scanner(rng: np.random.Generator, hu: Tensor, *, most_noise_hu: float,
     gain, offset, noise = upload(each, hu.device)[:, :, None, None, None]
     speckle = grain(hu, (rng.uniform(0, 0.9), *[rng.uniform(0, 0.9)] * 2))
     return torch.addcmul(hu * gain + offset, noise, speckle)
+
+
+def _stair_steps(rng: np.random.Generator, hu: Tensor) -> Tensor:
+    """Movement during a helical scan shifts the slices to and fro, once in each turn of the tube."""
+    turns = torch.arange(hu.shape[-3], device=hu.device)[:, None, None] / rng.uniform(4, 14)
+    shifted = hu.roll(rng.integers(-2, 3, 2).tolist(), (-2, -1))
+    return torch.lerp(hu, shifted, torch.sin(2 * np.pi * turns).mul(2).sigmoid())

@@ -5,53 +5,62 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count, cycle, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from appliance.errors import InputError
-from export.pack import PackedScan, load_scan
-from export.synthesis.source import SourceScan
+from export.pack import load_scan
 from export.training.augment import to_voxels
+from export.training.schedule import Schedule
 from export.training.task import Example, Patches, TrainingTask
 
 #: A scan takes about 300 MB on the device. Of a larger set, this many are held and the rest take turns.
 RESIDENT_SCANS = 16
+#: A scan that takes turns is replaced after this many scenes, or sooner if the schedule needs it.
 SCENES_PER_TURN = 8
-POOL_SCENES = 8
-SCENES_PER_BATCH = 4
 MINED_SCENES = 150
 
 
 class Batches:
+    """The batches of a schedule, from step `done` on. Every scan is shown, however many there are."""
+
     def __init__(
         self,
         rng: np.random.Generator,
-        task: TrainingTask,
+        task: TrainingTask[Any],
         files: Sequence[Path],
-        steps_per_scene: float,
+        schedule: Schedule,
+        done: int,
         device: torch.device,
     ) -> None:
-        self._rng, self._task, self._steps_per_scene = rng, task, steps_per_scene
-        self._examples = _examples(rng, task, files, device)
-        self._pool = deque(islice(self._examples, SCENES_PER_BATCH), POOL_SCENES)
+        self._rng, self._task = rng, task
+        self._scenes_per_step = max(1 / schedule.steps_per_scene, len(files) / schedule.steps)
+        per_turn = min(max(int(self._scenes_per_step * schedule.steps / len(files)), 1), SCENES_PER_TURN)
+        first = int(done * self._scenes_per_step / per_turn) % len(files)
+        self._examples = _examples(rng, task, [*files[first:], *files[:first]], per_turn, device)
+        self._pool = deque(islice(self._examples, task.scenes_per_batch), task.pool_scenes)
         self._false_alarms: deque[Example] = deque(maxlen=MINED_SCENES)
         self._cuts: list[tuple[Example, Patches]] = []
-        self._scenes_owed = 0.0
+        self._scenes_due = 0.0
 
     def draw(self, patches: int, side: int) -> tuple[Tensor, Tensor]:
         """The network's inputs and their targets."""
         rng = self._rng
-        due, self._scenes_owed = divmod(self._scenes_owed + 1 / self._steps_per_scene, 1)
-        self._pool.extend(islice(self._examples, int(due)))
-        scenes = min(SCENES_PER_BATCH, patches)
-        self._cuts = []
-        for index in rng.choice(len(self._pool), scenes, replace=False):
-            example = self._pool[index]
-            if self._false_alarms and rng.random() < self._task.mined:
-                example = self._false_alarms[rng.integers(len(self._false_alarms))]
-            self._cuts.append((example, self._task.patches(rng, example, patches // scenes, side)))
+        due, self._scenes_due = divmod(self._scenes_due + self._scenes_per_step, 1)
+        fresh = list(islice(self._examples, int(due)))
+        scenes = min(self._task.scenes_per_batch, patches)
+        older = [self._pool[index] for index in rng.choice(len(self._pool), scenes, replace=False)]
+        if self._false_alarms:
+            mined = rng.choice(len(self._false_alarms), rng.binomial(scenes, self._task.mined))
+            older[: len(mined)] = [self._false_alarms[index] for index in mined]
+        self._pool.extend(fresh)
+        self._cuts = [
+            (example, self._task.patches(rng, example, patches // scenes, side))
+            for example in [*older, *fresh][-scenes:]
+        ]
         hu, target = (torch.cat([cut[part] for _, cut in self._cuts]) for part in (0, 1))
         return self._task.inputs(hu), target
 
@@ -68,23 +77,29 @@ class Batches:
 
 
 def _examples(
-    rng: np.random.Generator, task: TrainingTask, files: Sequence[Path], device: torch.device
+    rng: np.random.Generator,
+    task: TrainingTask[Any],
+    files: Sequence[Path],
+    scenes_per_turn: int,
+    device: torch.device,
 ) -> Iterator[Example]:
-    def usable(paths: Iterator[Path]) -> Iterator[tuple[float, PackedScan, SourceScan | None]]:
-        for scan in map(load_scan, paths):
-            if weight := task.weight(scan):
-                yield weight, scan, SourceScan.of(scan.chest, device) if scan.chest else None
+    """Scenes from the resident scans. Each scan gives one as soon as it is loaded."""
+    resident: deque[tuple[float, Any]] = deque(maxlen=RESIDENT_SCANS)
 
-    order = [files[i] for i in rng.permutation(len(files))]
-    resident = deque(islice(usable(iter(order)), RESIDENT_SCANS), RESIDENT_SCANS)
-    if all(scan.phantom for _, scan, _ in resident):
-        raise InputError(
-            f"no scan can teach the {task.design.name}; give chest scans with opacified arteries"
-        )
-    waiting = usable(islice(cycle(order), RESIDENT_SCANS, None))
-    for scene in count(1):
-        if len(files) > RESIDENT_SCANS and scene % SCENES_PER_TURN == 0:
-            resident.append(next(waiting))
-        weights = np.array([weight for weight, *_ in resident])
-        _, scan, source = resident[rng.choice(len(resident), p=weights / weights.sum())]
-        yield task.example(rng, scan, source, device)
+    def any_scene() -> Example:
+        weights = np.array([weight for weight, _ in resident])
+        return task.example(rng, resident[rng.choice(len(resident), p=weights / weights.sum())][1])
+
+    take_turns, patients = len(files) > RESIDENT_SCANS, 0
+    for loaded, scan in enumerate(map(load_scan, cycle(files) if take_turns else files), 1):
+        if weight := task.weight(scan):
+            patients += not scan.phantom
+            resident.append((weight, task.load(scan, device)))
+            yield task.example(rng, resident[-1][1])
+            if take_turns and loaded > RESIDENT_SCANS:
+                yield from (any_scene() for _ in range(scenes_per_turn - 1))
+        if loaded == len(files) and not patients:
+            raise InputError(
+                f"no scan can teach the {task.design.name}; give chest scans with opacified arteries"
+            )
+    yield from (any_scene() for _ in count())

@@ -6,11 +6,15 @@ from typing import Any
 
 import torch
 
+from export.training.optimiser import Optimiser
+
 EVERY_S = 120
 
 
 class Checkpoint:
-    def __init__(self, path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer) -> None:
+    def __init__(
+        self, path: Path, network: torch.nn.Module, optimiser: torch.optim.Optimizer | Optimiser
+    ) -> None:
         self._path, self._network, self._optimiser = path, network, optimiser
         self._saved_at = monotonic()
 

@@ -21,7 +21,7 @@ CLOT, DOUBTFUL, ARTERY = 1, 2, 4
 
 
 @dataclass(frozen=True)
-class DetectorTask(TrainingTask):
+class DetectorTask(TrainingTask[SourceScan]):
     name: str = "detector"
     design: Design = DETECTOR
     synthesis: SynthesisSettings = field(default_factory=SynthesisSettings)
@@ -34,10 +34,11 @@ class DetectorTask(TrainingTask):
             PHANTOM_WEIGHT if scan.phantom else 1 + 0.6 * (scan.chest.slice_mm <= 2) + scan.chest.clot.any()
         )
 
-    def example(
-        self, rng: np.random.Generator, scan: PackedScan, source: SourceScan | None, device: torch.device
-    ) -> Example:
-        assert source is not None
+    def load(self, scan: PackedScan, device: torch.device) -> SourceScan:
+        assert scan.chest is not None
+        return SourceScan.of(scan.chest, device)
+
+    def example(self, rng: np.random.Generator, source: SourceScan) -> Example:
         scene = synthesise_scene(rng, source, self.synthesis)
         places = [
             (0.35, scene.clot_centres),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from export.network import Network
 from export.training.batches import Batches
 from export.training.checkpoint import Checkpoint
+from export.training.optimiser import Optimiser
 from export.training.schedule import Schedule
 from export.training.task import TrainingTask
 
@@ -20,7 +22,7 @@ COMPILE_FROM_STEPS = 3000
 
 def fit(
     network: Network,
-    task: TrainingTask,
+    task: TrainingTask[Any],
     files: Sequence[Path],
     schedule: Schedule,
     *,
@@ -33,7 +35,7 @@ def fit(
     torch.backends.cudnn.benchmark = on_gpu
     layout = torch.channels_last if task.design.slicing else torch.channels_last_3d
     network.to(device, memory_format=layout).train()  # type: ignore[call-overload]
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
+    optimiser = Optimiser(network, muon=schedule.muon)
     progress = Checkpoint(checkpoint, network, optimiser)
     done = progress.resume().get("done", 0)
 
@@ -45,15 +47,12 @@ def fit(
     forward = torch.compile(loss_of) if on_gpu and schedule.steps >= COMPILE_FROM_STEPS else loss_of
     rng = np.random.default_rng([seed, done])
     torch.manual_seed(rng.integers(2**31))
-    supply = Batches(rng, task, files, schedule.steps_per_scene, device)
+    shuffled = [files[index] for index in np.random.default_rng(seed).permutation(len(files))]
+    supply = Batches(rng, task, shuffled, schedule, done, device)
     losses = []
     for step in range(done + 1, schedule.steps + 1):
-        optimiser.param_groups[0]["lr"] = schedule.learning_rate_at(step)
         loss, logits = forward(*supply.draw(*schedule.batch_at(step)))
-        optimiser.zero_grad()
-        torch.autograd.backward(loss)
-        torch.nn.utils.clip_grad_norm_(network.parameters(), 2.0)
-        optimiser.step()
+        optimiser.descend(loss, schedule.learning_rate_at(step))
         supply.mine(logits)
         losses.append(loss.detach())
         if step % REPORT_EVERY_STEPS == 0 or step == schedule.steps:

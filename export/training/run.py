@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import torch
 
+from appliance.analysis.stages import Progress
 from appliance.errors import InputError
-from appliance.pipeline import Progress
 from engines.model import load_model
 from export.datasets import Case
-from export.designs import Design
+from export.designs import DETECTOR, Design
 from export.network import Network
 from export.onnx_export import import_network, load_weights
 from export.pack import load_scan
@@ -24,6 +25,7 @@ from export.training.loop import fit
 from export.training.plan import Plan, is_run, read_plan, write_plan
 from export.training.schedule import SCHEDULES
 from export.training.slices import SliceTask
+from export.training.specialist import SpecialistTask
 from export.training.task import TrainingTask
 
 #: Folded batch norm no longer steadies an exported network, and what it knows should be kept.
@@ -36,18 +38,18 @@ Fit = Callable[..., Iterator[tuple[int, float]]]
 def train_on_synthesis(
     folder: Path, plan: Plan, files: Sequence[Path], length: float, on_progress: Progress
 ) -> None:
-    tasks = [_task(design) for design in plan.designs]
     schedules = {}
-    for task in tasks:
-        usual = SCHEDULES[training_device().type][task.name]
-        rate = FINE_TUNING_RATE if _first_network(plan, task.design).folded else usual.learning_rate
-        schedules[task.name] = replace(usual, steps=max(round(usual.steps * length), 1), learning_rate=rate)
+    for design in plan.designs:
+        usual = SCHEDULES[training_device().type][_task_name(design)]
+        rate = FINE_TUNING_RATE if _first_network(plan, design).folded else usual.learning_rate
+        steps = max(round(usual.steps * length), 1)
+        schedules[_task_name(design)] = replace(usual, steps=steps, learning_rate=rate)
     plan = msgspec.structs.replace(plan, schedules=schedules)
     write_plan(plan.crediting(load_scan(file).credit for file in files), folder)
-    for task in tasks:
-        schedule = schedules[task.name]
-        fitting = partial(fit, task=task, files=files, schedule=schedule)
-        _train(folder, plan, task.design, fitting, schedule.steps, on_progress)
+    for design in plan.designs:
+        schedule = schedules[_task_name(design)]
+        fitting = partial(fit, task=_task(design, folder), files=files, schedule=schedule)
+        _train(folder, plan, design, fitting, schedule.steps, on_progress)
 
 
 def train_as_in_paper(
@@ -76,10 +78,16 @@ def read_networks(folder: Path) -> dict[Design, Network]:
     return {design: _read_network(folder, design) for design in read_plan(folder).designs}
 
 
-def _task(design: Design) -> TrainingTask:
-    return (
-        SliceTask(design=design) if design.slicing else AnatomyTask() if design.exclusive else DetectorTask()
-    )
+def _task_name(design: Design) -> str:
+    return "slices" if design.slicing else design.name
+
+
+def _task(design: Design, folder: Path) -> TrainingTask[Any]:
+    if design.slicing:
+        return SliceTask(design=design)
+    if design.patches:
+        return SpecialistTask(detector=_read_network(folder, DETECTOR))
+    return AnatomyTask() if design.exclusive else DetectorTask()
 
 
 def _train(folder: Path, plan: Plan, design: Design, fitting: Fit, steps: int, on_progress: Progress) -> None:
@@ -102,7 +110,13 @@ def _first_network(plan: Plan, design: Design) -> Network:
         return design.network()
     if is_run(plan.start_from):
         return _read_network(Path(plan.start_from), design)
-    return import_network(load_model(plan.start_from), design)
+    model = load_model(plan.start_from)
+    # A model of format 1 has no specialist, which then starts afresh.
+    return (
+        design.network()
+        if design.patches and design.name not in model.networks
+        else import_network(model, design)
+    )
 
 
 def _read_network(folder: Path, design: Design) -> Network:

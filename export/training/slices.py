@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from export.pack import PackedScan
 from export.synthesis.fields import grain, grow, upload
 from export.synthesis.scene import SynthesisSettings
 from export.synthesis.source import SourceScan
@@ -37,13 +36,10 @@ class SliceTask(DetectorTask):
     synthesis: SynthesisSettings = SynthesisSettings(clots=(1, 6), decoys=0.4, collapse=0.15)  # noqa: RUF009 - frozen
     mined: float = 0.25
 
-    def example(
-        self, rng: np.random.Generator, scan: PackedScan, source: SourceScan | None, device: torch.device
-    ) -> Example:
-        assert source is not None
+    def example(self, rng: np.random.Generator, source: SourceScan) -> Example:
         anywhere = rng.random((64, 3)) * source.lung.shape
         places = [(0.65, vessel_points(rng, source)), (0.2, source.clot_zyx), (0.15, anywhere)]
-        part = super().example(rng, scan, source.around(choose_places(rng, places, 1)[0], PART_MM), device)
+        part = super().example(rng, source.around(choose_places(rng, places, 1)[0], PART_MM))
         target = part.target.byte()
         target |= _BESIDE_CLOT * grow(target & (CLOT | DOUBTFUL) != 0, 2).byte()
         hu = other_scanner(rng, part.hu[None], most_noise_hu=25, fine=True)[0]

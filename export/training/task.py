@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -11,13 +11,14 @@ from torch import Tensor
 from export.designs import Design
 from export.pack import PackedScan
 from export.synthesis.scene import SynthesisSettings
-from export.synthesis.source import SourceScan
 
 #: A phantom is there so that the demo's chests are no strangers, and teaches little about patients.
 PHANTOM_WEIGHT = 0.3
 
 #: Kinds of points, each with its share.
 Places = list[tuple[float, np.ndarray]]
+#: What a task keeps of a scan on the training device.
+Source = TypeVar("Source")
 
 
 def choose_places(rng: np.random.Generator, places: Places, count: int) -> np.ndarray:
@@ -28,7 +29,7 @@ def choose_places(rng: np.random.Generator, places: Places, count: int) -> np.nd
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """A painted scan, and places in it to cut patches from."""
+    """A synthetic scene, and places in it to cut patches from."""
 
     hu: Tensor
     target: Tensor
@@ -46,7 +47,11 @@ class Patches(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TrainingTask(ABC):
+class TrainingTask(ABC, Generic[Source]):
+    #: How many of the latest scenes are kept to cut patches from, and how many of those one batch draws on.
+    pool_scenes: ClassVar[int] = 8
+    scenes_per_batch: ClassVar[int] = 4
+
     #: That of its schedule.
     name: str
     design: Design
@@ -59,9 +64,12 @@ class TrainingTask(ABC):
         """How often the scan is shown, against the others."""
 
     @abstractmethod
-    def example(
-        self, rng: np.random.Generator, scan: PackedScan, source: SourceScan | None, device: torch.device
-    ) -> Example: ...
+    def load(self, scan: PackedScan, device: torch.device) -> Source:
+        """Do once whatever all of a scan's scenes share."""
+
+    @abstractmethod
+    def example(self, rng: np.random.Generator, source: Source, /) -> Example:
+        """Synthesise one scene."""
 
     @abstractmethod
     def patches(self, rng: np.random.Generator, example: Example, count: int, side: int) -> Patches: ...
@@ -75,7 +83,7 @@ class TrainingTask(ABC):
     def loss(self, logits: Tensor, target: Tensor) -> Tensor: ...
 
     def false_alarms(self, logits: Tensor, target: Tensor) -> Tensor:
-        """For each voxel, a number that is above 0 where the network cries wolf."""
+        """For each voxel, a number that is above 0 where the network raises a false alarm."""
         return torch.zeros_like(target)
 
 

@@ -2,6 +2,7 @@ from copy import copy
 
 import pytest
 
+from appliance.analysis.emboli.candidates import Detection
 from appliance.pipeline import open_analyser
 from tests.appliance.service.bench import open_bench
 
@@ -16,7 +17,7 @@ def analyser():
 def gate(analyser):
     """The analyser with a detector that finds nothing, so that the quality gate alone decides."""
     blind = copy(analyser)
-    blind._detector = lambda search: ()
+    blind._detector = lambda search: Detection()
     return blind
 
 

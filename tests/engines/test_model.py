@@ -15,7 +15,7 @@ def test_shipped_model_is_found_by_name(model, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        ('"format_version": 1', '"format_version": 2', "has format 2; upgrade"),
+        ('"format_version": 2', '"format_version": 3', "has format 3; upgrade"),
         ('"overlap"', '"overlay"', "not a valid manifest.*overlay"),
         ('"threshold": 0.5', '"threshold": 0', "not a valid manifest.*threshold"),
         ("detector.onnx", "../detector.onnx", "not a valid manifest.*file"),

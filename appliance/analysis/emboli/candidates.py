@@ -1,14 +1,16 @@
 """What every detector is given and gives back, and how its candidates are described."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage
 
 from appliance.analysis.anatomy.segmentation import Anatomy
+from appliance.analysis.arteries.tree import ArteryTree
 from appliance.analysis.emboli.components import Voxels
 from appliance.analysis.quality.contrast import BLOOD_HU
+from appliance.analysis.stages import Stages
 from appliance.domain.result import Finding, Level
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
@@ -19,6 +21,8 @@ from engines.kernels.resample import resample
 LEVEL_RADII_MM: tuple[tuple[float, Level], ...] = ((7.5, "central"), (4.5, "lobar"), (2.2, "segmental"))
 #: An artery is measured no further than this from its clot, which is past the widest level.
 _WIDEST_MM = 9
+#: Of the candidates under the operating point, this many of the best are kept.
+MAX_UNREPORTED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,7 @@ class Search:
     hu: Array
     anatomy: Anatomy
     lumen_hu: float
-    on_progress: Callable[[int, int], None]
+    stages: Stages
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,17 +62,22 @@ class Embolus:
         return region, mask
 
 
-Detector = Callable[[Search], Iterable[Candidate]]
+@dataclass(frozen=True, eq=False)
+class Detection:
+    candidates: Sequence[Candidate] = ()
+    #: None if the detector draws no arteries, or the scan shows no trunk.
+    tree: ArteryTree | None = None
 
 
-def find_emboli(detector: Detector, search: Search) -> list[Embolus]:
-    """Every candidate that lies where an artery can, best first."""
-    emboli = [
-        _describe(candidate, search)
-        for candidate in detector(search)
-        if search.anatomy.in_territory(candidate.grid.to_lps(candidate.point_zyx))
-    ]
-    return sorted(emboli, key=lambda embolus: (-embolus.finding.score, -embolus.finding.volume_ml))
+Detector = Callable[[Search], Detection]
+
+
+def describe_candidates(detection: Detection, search: Search, operating_point: float) -> list[Embolus]:
+    """The candidates that lie where an artery can, best first: all that are reported, and the next best."""
+    possible = [c for c in detection.candidates if search.anatomy.in_territory(c.grid.to_lps(c.point_zyx))]
+    possible.sort(key=lambda candidate: (-candidate.score, -len(candidate.voxels_zyx)))
+    reported = sum(candidate.score >= operating_point for candidate in possible)
+    return [_describe(candidate, search) for candidate in possible[: reported + MAX_UNREPORTED]]
 
 
 def level_of(radius_mm: float) -> Level:

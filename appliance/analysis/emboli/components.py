@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from engines.arrays import Array, array_module, to_host
+from appliance.analysis.cells import take_voxels
+from engines.arrays import Array
 
 CLOSING_ZYX = (5, 3, 3)
 #: Voxels that the closing could join lie in the same block or in neighbouring ones.
@@ -30,9 +31,11 @@ class Component:
 
 
 def find_components(mask: Array, probability: Array) -> list[Component]:
-    flat = array_module(mask).flatnonzero(mask)
-    voxels = np.stack(np.unravel_index(to_host(flat), mask.shape), axis=1)
-    values = to_host(probability.ravel()[flat])
+    return join_voxels(*take_voxels(mask, probability))
+
+
+def join_voxels(voxels: Voxels, values: NDArray[np.float32]) -> list[Component]:
+    """Close the gaps between these voxels, and split them into connected components."""
     return [component for near in _clusters(voxels) for component in _split(voxels[near], values[near])]
 
 

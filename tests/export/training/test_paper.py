@@ -17,6 +17,7 @@ from export.pack import save_scan
 from export.training import paper, run
 from export.training.batches import Batches
 from export.training.plan import Plan, read_plan
+from export.training.schedule import Schedule
 from export.training.slices import SliceTask
 
 CPU = torch.device("cpu")
@@ -103,9 +104,8 @@ def test_a_false_alarm_is_shown_again(packed, tmp_path):
     task = Watched(
         design=slice_design(SMALL, 2), synthesis=replace(SliceTask.synthesis, clots=(0, 0)), mined=1
     )
-    supply = Batches(
-        np.random.default_rng(0), task, [save_scan(replace(packed, phantom=False), tmp_path)], 1000, CPU
-    )
+    files = [save_scan(replace(packed, phantom=False), tmp_path)]
+    supply = Batches(np.random.default_rng(0), task, files, Schedule(1000, ((1, 16),), 1000), 0, CPU)
     inputs, target = supply.draw(1, 16)
     assert (inputs.shape, target.shape) == ((1, 5, 16, 16), (1, 16, 16))
     logits = torch.full((1, 2, 16, 16), -5.0)

@@ -16,21 +16,25 @@ from export.cli import app
 from export.designs import DESIGNS, DETECTOR, WINDOWS_HU
 from export.onnx_export import export_model, import_network
 from export.pack import save_scan
-from export.training import batches, checkpoint, loop
+from export.training import checkpoint, loop
 from export.training.augment import Poses, cut, sampling_grid, to_voxels
 from export.training.detector import DetectorTask
 from export.training.run import read_networks
 from export.training.schedule import SCHEDULES, Schedule
+from export.training.specialist import SpecialistTask
+from export.training.task import TrainingTask
 
 BRIEF = Schedule(steps=2, batches=((1, 32),), steps_per_scene=1000)
+PATCHES = {"specialist": replace(BRIEF, batches=((2, 24),), muon=True)}
 
 
 @pytest.fixture(scope="module", autouse=True)
 def brief():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(batches, "SCENES_PER_BATCH", 1)
+        for task in (TrainingTask, SpecialistTask):
+            patch.setattr(task, "scenes_per_batch", 1)
         for device in SCHEDULES:
-            patch.setitem(SCHEDULES, device, dict.fromkeys(SCHEDULES[device], BRIEF))
+            patch.setitem(SCHEDULES, device, dict.fromkeys(SCHEDULES[device], BRIEF) | PATCHES)
         yield
 
 
@@ -64,7 +68,7 @@ def test_one_command_gives_a_model_that_names_what_it_trained_on(run):
 
 
 def test_exported_weights_come_back_as_they_were_trained(run):
-    tile = torch.rand(1, 2, 16, 16, 16)
+    tile = torch.rand(1, 2, 24, 24, 24)
     for design in DESIGNS:
         trained, imported = read_networks(run)[design], import_network(load_model(run / "model"), design)
         assert torch.allclose(trained.eval()(tile), imported(tile), atol=0.02)

@@ -1,13 +1,13 @@
 """The EM detector, from the scan to its candidates. It runs on the host, whatever the back end."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import ndimage
 
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import ARTERIES, Structure
-from appliance.analysis.emboli.candidates import Candidate, Search
+from appliance.analysis.emboli.candidates import Candidate, Detection, Search
 from appliance.analysis.emboli.components import CORNERS, innermost
 from appliance.analysis.papers.em.prescreening import find_defects, find_plugs
 from appliance.analysis.papers.em.rules import SHELL_VOXELS, measure
@@ -20,7 +20,12 @@ SPACING_MM = 1
 SMOOTHING_VOXELS = 0.6
 
 
-def search_by_em(search: Search) -> Iterator[Candidate]:
+def search_by_em(search: Search) -> Detection:
+    with search.stages.run("detect") as report:
+        return Detection(list(_candidates(search, report)))
+
+
+def _candidates(search: Search, report: Callable[[int, int], None]) -> Iterator[Candidate]:
     anatomy, volume = search.anatomy, search.volume
     grid = anatomy.territory_grid(SPACING_MM)
     hu = resample(volume.hu, grid.index_map(volume.grid), grid.shape_zyx)
@@ -28,7 +33,7 @@ def search_by_em(search: Search) -> Iterator[Candidate]:
     searched, seeds = (_refined(mask, anatomy.grid, grid) for mask in _searched_and_seeds(anatomy))
     thresholds_hu = vessel_thresholds_hu(hu, searched, search.lumen_hu)
     tree = track_tree(searched & (hu >= thresholds_hu[:, None, None]), seeds)
-    search.on_progress(1, 2)
+    report(1, 2)
     taken = np.zeros_like(tree)
     for suspects in (find_plugs(hu, tree, searched), find_defects(hu, tree, searched, thresholds_hu)):
         for box, inside in _parts(suspects):

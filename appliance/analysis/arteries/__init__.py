@@ -1,0 +1,1 @@
+"""The pulmonary arteries as a tree that is rooted at the trunk."""

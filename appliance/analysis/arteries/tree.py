@@ -1,0 +1,48 @@
+"""The artery tree, and what can be asked of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from appliance.analysis.cells import Indices
+from appliance.imaging.grid import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ArteryTree:
+    """Nodes about 4 mm apart along the centrelines. Node 0 is the start of the trunk.
+
+    Each node stands for one cross-section of an artery, clot included, and comes after its parent.
+    """
+
+    point_lps: Floats
+    #: That of a circle with the cross-section's area. It reads high at a fork, where two arteries are one.
+    radius_mm: Floats
+    #: The next node towards the trunk; -1 for the root.
+    parent: Indices
+    #: The length of the path from the root.
+    distance_mm: Floats
+    #: Points about 2 mm apart that fill the arteries, each with the node that it belongs to.
+    lumen_lps: Floats
+    lumen_node: Indices
+    #: How far each lies from the wall, and the least such depth on the widest way to it from the trunk.
+    lumen_depth_mm: Floats
+    lumen_supply_mm: Floats
+
+    def nearest(self, points_lps: Floats) -> tuple[Floats, Indices]:
+        """For each point, how far it is from the lumen, in mm, and the index of the nearest lumen point."""
+        distance_mm, index = self._lumen.query(points_lps)
+        return np.asarray(distance_mm), np.asarray(index)
+
+    def sum_beyond(self, values: Floats) -> Floats:
+        """For each node, the sum of the nodes' values over itself and all that it feeds."""
+        sums = np.array(values, float)
+        for node in range(len(sums) - 1, 0, -1):
+            sums[self.parent[node]] += sums[node]
+        return sums
+
+    @cached_property
+    def _lumen(self) -> KDTree:
+        return KDTree(self.lumen_lps, balanced_tree=False)

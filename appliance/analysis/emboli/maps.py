@@ -1,0 +1,52 @@
+"""Runs the detector, a 3D U-Net, over the tiles that hold lung, and keeps the voxels that it marks."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from appliance.analysis.cells import Indices, take_voxels
+from appliance.analysis.emboli.candidates import Search
+from appliance.imaging.grid import Grid
+from engines.inference import segment
+from engines.runner import Runner
+
+#: The least probability of clot that is worth a second look.
+FAINTEST = 0.002
+
+
+@dataclass(frozen=True, eq=False)
+class ProbabilityMaps:
+    """The few voxels of `grid` that matter, on the host, each with its probability."""
+
+    grid: Grid
+    #: The probability from which a voxel counts as clot, or as artery.
+    threshold: float
+    #: Those with a probability of clot of FAINTEST or more.
+    clot_zyx: Indices
+    clot: NDArray[np.float32]
+    #: Those that count as artery or as clot.
+    artery_zyx: Indices
+    artery: NDArray[np.float32]
+
+
+def map_probabilities(runner: Runner, search: Search) -> ProbabilityMaps:
+    grid = search.anatomy.territory_grid(runner.spec.spacing_mm)
+    with search.stages.run("detect") as report:
+        maps = segment(
+            runner,
+            search.hu,
+            grid.index_map(search.volume.grid),
+            grid.shape_zyx,
+            wanted=partial(search.anatomy.territory_within, grid),
+            on_progress=report,
+        )
+        # A model of format 1 has one output, clot, which is then all that is known of the arteries.
+        clot, artery = maps.probability[0], maps.probability[-1]
+        return ProbabilityMaps(
+            grid,
+            runner.spec.threshold,
+            *take_voxels(clot >= min(FAINTEST, runner.spec.threshold), clot),
+            *take_voxels(maps.mask[0] | maps.mask[-1], artery),
+        )

@@ -1,0 +1,51 @@
+"""A candidate's score: the log-odds of two networks, less penalties for what a clot cannot be."""
+
+import numpy as np
+from scipy.special import expit, logit
+
+from appliance.analysis.arteries.tree import ArteryTree
+from appliance.analysis.emboli.components import Component
+from appliance.analysis.quality.gate import DIAGNOSTIC_HU
+from appliance.imaging.grid import Floats
+
+#: Half precision resolves no probability nearer to 0 or 1 than this.
+RESOLVED = 1e-3
+#: A clot lies in an artery that leads back to the trunk. The tree may miss one, so distance is no veto.
+NEAR_TREE_MM, PENALTY_PER_MM_OFF_TREE = 3, 0.2
+#: A clot is no wider than the artery that feeds it, though it may distend its own by half.
+DISTENSION, WIDTH_SLACK_MM, PENALTY_PER_MM_TOO_WIDE = 1.5, 2, 2.0
+#: Under a weak bolus a dull artery looks like clot, so it takes more to be believed.
+PENALTY_PER_HU_WEAK = 0.1
+#: The score of a component of this volume is 63% of its probability, and of one five times as large 99%.
+SPECK_ML = 0.03
+
+
+def log_odds(probability: Floats) -> Floats:
+    return np.asarray(logit(np.clip(probability, RESOLVED, 1 - RESOLVED, dtype=float)))
+
+
+def detector_log_odds(component: Component) -> float:
+    return float(log_odds(component.probabilities.max()))
+
+
+def tree_penalty(tree: ArteryTree | None, voxels_lps: Floats) -> float:
+    """What a candidate loses for lying off the tree, as a vein does, or outgrowing it, as a mass does."""
+    if tree is None:
+        return 0.0
+    distance_mm, nearest = tree.nearest(voxels_lps)
+    fits_mm = DISTENSION * tree.lumen_supply_mm[nearest].max() + WIDTH_SLACK_MM
+    too_wide_mm = max(tree.lumen_depth_mm[nearest].max() - fits_mm, 0)
+    off_tree_mm = max(distance_mm.min() - NEAR_TREE_MM, 0)
+    return float(PENALTY_PER_MM_OFF_TREE * off_tree_mm + PENALTY_PER_MM_TOO_WIDE * too_wide_mm)
+
+
+def combine(detector: Floats, specialist: Floats, penalty: Floats, trunk_hu: float) -> Floats:
+    """The score, from 0 to 1. All that it is given is in log-odds, but the trunk's attenuation."""
+    weak = PENALTY_PER_HU_WEAK * max(DIAGNOSTIC_HU - trunk_hu, 0)
+    return np.asarray(expit((detector + log_odds(specialist).mean(axis=1) - penalty - weak) / 2))
+
+
+def score_by_size(component: Component, voxel_ml: float) -> float:
+    """The score of format 1: the upper quartile of the probabilities, scaled down for a speck."""
+    confidence = np.quantile(component.probabilities, 0.75)
+    return float(confidence * -np.expm1(-len(component.probabilities) * voxel_ml / SPECK_ML))
