@@ -30,7 +30,7 @@ class Slicing(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
 
     @property
     def cubic(self) -> bool:
-        """Whether the scan's length is resampled to `matrix` slices too."""
+        """Whether the scan is resampled to cubic voxels, on at most `matrix` slices."""
         return self.axes != (0,)
 
 

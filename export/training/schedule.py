@@ -31,14 +31,12 @@ SCHEDULES = {
         "anatomy": Schedule(steps=1500, batches=((4, 80),), steps_per_scene=4),
         "detector": Schedule(steps=8500, batches=((16, 64),), steps_per_scene=3),
         "specialist": Schedule(steps=16000, batches=((128, 24),), steps_per_scene=0.5, muon=True),
-        "slices": Schedule(steps=20000, batches=((64, 128),), steps_per_scene=1),
+        "slices": Schedule(8000, ((48, 128),), steps_per_scene=3, learning_rate=5e-3, muon=True),
     },
     "cpu": {
         "anatomy": Schedule(steps=2000, batches=((2, 64),), steps_per_scene=20),
         "detector": Schedule(steps=10000, batches=((4, 48),), steps_per_scene=20),
         "specialist": Schedule(steps=6000, batches=((64, 24),), steps_per_scene=1, muon=True),
-        "slices": Schedule(
-            8000, ((32, 48), (32, 48), (16, 64), (8, 112)), steps_per_scene=4, learning_rate=5e-3
-        ),
+        "slices": Schedule(8000, ((32, 48), (16, 64), (8, 128)), 8, learning_rate=5e-3, muon=True),
     },
 }

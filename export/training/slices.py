@@ -1,26 +1,38 @@
-"""The task of the paper's narrow U-Nets: slabs from parts of chests, thick with clots and decoys."""
+"""The training task of the paper's narrow U-Nets: slabs from cubes of chests, with synthetic clots.
 
-from dataclasses import dataclass
+A cube is cut at the scan's own resolution, and its slabs are plain crops. They thus have the voxels, the
+sharpness and the noise that the network is given in use, along each of the three axes.
+"""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 import torch
+from scipy.spatial.transform import Rotation
 from torch import Tensor
 from torch.nn import functional
 
-from export.synthesis.fields import grain, grow, upload
-from export.synthesis.scene import SynthesisSettings
-from export.synthesis.source import SourceScan
+from export.designs import SLICINGS, Design, slice_design
+from export.pack import CHEST_SPACING_MM, Chest, PackedScan
+from export.synthesis.clots import FAINTEST_HU, choose_nodes
+from export.synthesis.fields import grow
+from export.synthesis.parts import NativeChest
+from export.synthesis.scene import SynthesisSettings, synthesise_scene
 from export.training.augment import Poses, cut, other_scanner, sampling_grid
 from export.training.detector import ARTERY, CLOT, DOUBTFUL, DetectorTask, vessel_points
-from export.training.task import Example, Patches, choose_places
+from export.training.task import Example, Patches, TrainingTask, choose_places
 
-#: A part of this size is painted in a twentieth of the time of a chest.
-PART_MM = 96
-#: Voxels at its border, which filters spoil.
-_RIM = 3
-_POSES = Poses(turn_degrees=12, scale=0.15, warp=0.7, mirrored=0.5)
+#: The side of a cube, in voxels: about 95 mm, which holds a hilum.
+PART_SIDE = 136
+#: Voxels at its faces, which filters spoil.
+_RIM = 4
+_MIRRORED = Poses(turn_degrees=0, scale=0, warp=0, mirrored=0.5)
 #: The order of a chest's axes in an axial, a coronal and a sagittal slab.
 _PLANES = np.eye(3)[[[0, 1, 2], [1, 0, 2], [2, 0, 1]]].swapaxes(1, 2)
+#: Along one axis a network sees the scan's own slices, which lie this many voxels apart.
+_SLICE_STEPS = (1, 1, 2, 2, 3, 4)
+#: A bit of the target, for clot and the voxels next to it.
 _BESIDE_CLOT = 8
 #: A blob of fewer pixels than this counts for less than a whole one.
 _SPECK = 30
@@ -30,39 +42,65 @@ _EVENNESS = 0.5
 _FALSE_COST = 2.0
 
 
-@dataclass(frozen=True)
-class SliceTask(DetectorTask):
-    name: str = "slices"
-    synthesis: SynthesisSettings = SynthesisSettings(clots=(1, 6), decoys=0.4, collapse=0.15)  # noqa: RUF009 - frozen
-    mined: float = 0.25
+@dataclass(frozen=True, eq=False)
+class SliceSource:
+    native: NativeChest
+    #: The voxels of real clot, in the chest's indices.
+    clot_zyx: np.ndarray
 
-    def example(self, rng: np.random.Generator, source: SourceScan) -> Example:
-        anywhere = rng.random((64, 3)) * source.lung.shape
-        places = [(0.65, vessel_points(rng, source)), (0.2, source.clot_zyx), (0.15, anywhere)]
-        part = super().example(rng, source.around(choose_places(rng, places, 1)[0], PART_MM))
-        target = part.target.byte()
-        target |= _BESIDE_CLOT * grow(target & (CLOT | DOUBTFUL) != 0, 2).byte()
-        hu = other_scanner(rng, part.hu[None], most_noise_hu=25, fine=True)[0]
-        inner = (slice(_RIM, -_RIM),) * 3
-        places = [(share, points[part.holds(points)] - _RIM) for share, points in part.places]
-        return Example(hu[inner].contiguous(), target[inner].float(), places)
+
+@dataclass(frozen=True)
+class SliceTask(TrainingTask[SliceSource]):
+    pool_scenes: ClassVar[int] = 64
+
+    name: str = "slices"
+    design: Design = field(default_factory=lambda: slice_design(SLICINGS["unet-2.5d"], 8))
+    synthesis: SynthesisSettings = SynthesisSettings(  # noqa: RUF009 - frozen
+        clots=(2, 8), shams=0.1, decoys=0.4, trunk_hu=(170, 650), artery_swirl=0.35, collapse=0.12
+    )
+    mined: float = 0.2
+
+    def weight(self, scan: PackedScan) -> float:
+        return DetectorTask().weight(scan)
+
+    def load(self, scan: PackedScan, device: torch.device) -> SliceSource:
+        assert scan.chest is not None
+        return SliceSource(NativeChest.of(scan.chest, device), np.argwhere(scan.chest.clot))
+
+    def example(self, rng: np.random.Generator, source: SliceSource) -> Example:
+        to_chest = self._choose_pose(rng, source.native.chest, source.clot_zyx)
+        part = source.native.part(to_chest, PART_SIDE, _RIM)
+        scene = synthesise_scene(rng, part, self.synthesis)
+        near_clot = grow(scene.clot | scene.doubtful, 3)
+        target = CLOT * scene.clot.byte() + DOUBTFUL * scene.doubtful.byte()
+        target += ARTERY * part.artery.byte() + _BESIDE_CLOT * near_clot.byte()
+        hu = other_scanner(rng, scene.hu[None], most_noise_hu=45, fine=True)[0]
+        places = [
+            (0.35, scene.clot_centres),
+            (0.3, part.clot_zyx),
+            (0.1, scene.decoy_centres),
+            (0.2, vessel_points(rng, part)),
+            (0.25, rng.random((64, 3)) * PART_SIDE),
+        ]
+        return Example(hu, target.float(), places)
 
     def patches(self, rng: np.random.Generator, example: Example, count: int, side: int) -> Patches:
         slicing = self.design.slicing
         assert slicing is not None
-        spacings_mm = np.full((count, 1, 3), self.design.spacing_mm)
+        planes = _PLANES[rng.choice(slicing.axes, count)]
+        steps = np.ones((count, 1, 3))
         if not slicing.cubic:
-            spacings_mm[:, 0, 0] = rng.lognormal(0, 0.4, count)
-        frames = _PLANES[rng.choice(slicing.axes, count)] * spacings_mm
-        shifts = rng.uniform(-1, 1, (count, 3, 1)) * [[1.5], [0.3 * side], [0.3 * side]]
-        centres = choose_places(rng, example.places, count) + (frames @ shifts)[..., 0]
-        grid = sampling_grid(rng, centres, (slicing.slab, side, side), _POSES, example.hu, frames)
+            steps[:, 0, 0] = rng.choice(_SLICE_STEPS, count)
+        frames, shape = planes * steps, np.array([slicing.slab, side, side])
+        shifts = rng.uniform(-1, 1, (count, 3, 1)) * [[1.5], [0.4 * side], [0.4 * side]]
+        centres = choose_places(rng, example.places, count) + (planes @ shifts)[..., 0]
+        reach = _RIM + frames @ (shape - 1) / 2
+        # A quarter of a voxel off the grid, rounding can only go one way.
+        centres = np.floor(centres.clip(reach, PART_SIDE - 1 - reach)) + 0.25
+        grid = sampling_grid(rng, centres, tuple(shape), _MIRRORED, example.hu, frames)
         middle = grid[:, slicing.slab // 2, None]
-        # The pack's 1 mm voxels have lost the finest of a scan's noise.
-        hu = cut(example.hu, grid, padding="reflection")
-        noise = upload(50 * rng.random((count, 1, 1, 1)) ** 2, hu.device)
-        hu = torch.addcmul(hu, noise, grain(hu, (rng.uniform(0, 0.7), *[rng.uniform(0, 0.8)] * 2)))
-        return Patches(hu, cut(example.target, middle, "nearest", "reflection").byte()[:, 0], middle[:, 0])
+        target = cut(example.target, middle, "nearest").byte()
+        return Patches(cut(example.hu, grid, "nearest"), target[:, 0], middle[:, 0])
 
     def inputs(self, hu: Tensor) -> Tensor:
         return super().inputs(hu)[:, 0].contiguous(memory_format=torch.channels_last)
@@ -81,6 +119,17 @@ class SliceTask(DetectorTask):
 
     def false_alarms(self, logits: Tensor, target: Tensor) -> Tensor:
         return logits[:, 0] * (target & _BESIDE_CLOT == 0)
+
+    def _choose_pose(self, rng: np.random.Generator, chest: Chest, clot_zyx: np.ndarray) -> np.ndarray:
+        """The matrix that takes a cube's indices to the chest's. The chest stays about upright, as in use."""
+        arteries = chest.arteries.index_zyx[choose_nodes(rng, chest.arteries, 1, FAINTEST_HU)]
+        anywhere = rng.random((1, 3)) * chest.labels.shape
+        centre = choose_places(rng, [(0.7, arteries), (0.15, clot_zyx), (0.25, anywhere)], 1)[0]
+        turn = Rotation.from_euler("xyz", rng.normal(0, (15, 6, 6)), degrees=True).as_matrix()
+        to_chest = np.eye(4)
+        to_chest[:3, :3] = turn * rng.lognormal(0.03, 0.18) * self.design.spacing_mm / CHEST_SPACING_MM
+        to_chest[:3, 3] = centre + rng.uniform(-20, 20, 3) - to_chest[:3, :3].sum(axis=1) * PART_SIDE / 2
+        return to_chest
 
 
 def _count_nearby(image: Tensor) -> Tensor:

@@ -9,9 +9,16 @@ from engines.runner import Runner
 
 
 def slicing_grid(scan: Grid, slicing: Slicing) -> Grid:
-    """Upright over the whole scan: its own slices at the network's matrix, or a cube of that side."""
+    """Upright over the whole scan: its own slices at the network's matrix, or else cubic voxels.
+
+    The paper resamples to 512 slices, which would stretch a short scan's coronal and sagittal slabs.
+    """
     low, high = scan.bounds_lps()
-    slices = slicing.matrix if slicing.cubic else round((high - low)[2] / scan.spacing_mm[0]) + 1
+    width_mm, _, length_mm = high - low
+    if slicing.cubic:
+        slices = min(round(length_mm / width_mm * (slicing.matrix - 1)) + 1, slicing.matrix)
+    else:
+        slices = round(length_mm / scan.spacing_mm[0]) + 1
     return Grid.spanning(low, high, (slices, slicing.matrix, slicing.matrix))
 
 

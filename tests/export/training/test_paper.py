@@ -36,9 +36,9 @@ def test_slabs_along_every_axis_lie_under_their_masks(tmp_path):
     (path,) = paper.store_scans([case("a")], design, tmp_path, lambda *_: None)
     slabs = paper.Slabs(path, design)
     pairs = [slabs[index] for index in range(len(slabs))]
-    assert len(pairs) == 3 * 32
+    assert len(pairs) == 16 + 2 * 32
     assert all(torch.equal(slab[2] < (272.5 + 200) / 700, clot > 0) for slab, clot in pairs)
-    assert sum(clot.sum() for _, clot in pairs) == 3 * 8 * 4 * 8
+    assert sum(clot.sum() for _, clot in pairs) == 3 * 4 * 4 * 8
 
 
 def test_the_epoch_with_the_least_validation_loss_is_kept(tmp_path, monkeypatch):
