@@ -23,7 +23,7 @@ from appliance.analysis.quality.gate import Severity
 from appliance.analysis.quality.motion import measure_motion_mm
 from appliance.analysis.stages import Progress, Stages
 from appliance.domain.about import About
-from appliance.domain.result import Finding, Quality, Verdict, result_for
+from appliance.domain.result import Extent, Finding, Heart, Quality, Verdict, by_severity, result_for
 from appliance.errors import NotCandidateError, UnreadableSeriesError
 from appliance.imaging.grid import Grid
 from appliance.imaging.pixels import Decoder
@@ -42,8 +42,10 @@ class Assessment:
     reason: str | None
     limitations: tuple[str, ...] = ()
     quality: Quality = field(default_factory=Quality)
-    #: Those that pass the operating point, the largest first.
+    #: Those that pass the operating point, the most severe first.
     emboli: tuple[Embolus, ...] = ()
+    extent: Extent | None = None
+    heart: Heart | None = None
     #: Those too, and the best that fall short of it, by their scores.
     candidates: tuple[Finding, ...] = ()
     #: The box around the lungs, if the volume shows any.
@@ -109,6 +111,8 @@ class Analyser:
             reason=seen.reason,
             limitations=seen.limitations,
             score=max((candidate.score for candidate in seen.candidates), default=0),
+            extent=seen.extent,
+            heart=seen.heart,
             findings=seen.findings,
             candidates=tuple(candidate for candidate in seen.candidates if candidate not in seen.findings),
             quality=seen.quality,
@@ -146,7 +150,7 @@ class Analyser:
             detection = self._detector(search)
             candidates = describe_candidates(detection, search, operating_point)
         passed = (e for e in candidates if e.finding.score >= operating_point)
-        emboli = tuple(sorted(passed, key=lambda embolus: -embolus.finding.volume_ml))
+        emboli = tuple(sorted(passed, key=lambda embolus: by_severity(embolus.finding)))
         verdict, reason = gate.judge(flaws, found=bool(emboli))
         return Assessment(
             verdict,
@@ -157,6 +161,7 @@ class Analyser:
                 incomplete=any(flaw.incomplete for flaw in flaws),
             ),
             emboli=emboli,
+            extent=Extent.of([embolus.finding for embolus in emboli]) if emboli else None,
             chest=anatomy.territory_grid(1) if anatomy.lung_ml else None,
             tree=detection.tree,
             candidates=tuple(candidate.finding for candidate in candidates),

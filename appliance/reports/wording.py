@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from appliance.domain.result import Finding, Replaced, Result, Verdict
+from appliance.domain.result import Finding, Replaced, Result, Verdict, millilitres
 from appliance.errors import ClotwatchError
 from engines.errors import EngineError
 
@@ -32,28 +32,31 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def describe_site(finding: Finding) -> str:
+    """Such as "right main artery", "left lower lobe, segmental" or, in doubt, "left lobar"."""
+    if finding.artery is None:
+        return f"{finding.side} {finding.level}"
+    if finding.artery == "trunk":
+        return "pulmonary trunk"
+    whole = finding.level in ("central", "lobar")
+    return f"{finding.artery} artery" if whole else f"{finding.artery}, {finding.level}"
+
+
 def describe_finding(finding: Finding) -> str:
-    return f"{finding.side} {finding.level}, {finding.volume_ml:.2f} ml, score {finding.score:.2f}"
+    return f"{describe_site(finding)}, {millilitres(finding.volume_ml)}, score {finding.score:.2f}"
 
 
 def describe_total(result: Result) -> str:
     count, volume_ml = len(result.findings), sum(finding.volume_ml for finding in result.findings)
-    return f"{count} finding{'s' * (count != 1)}, {volume_ml:.2f} ml in all"
+    return f"{count} finding{'s' * (count != 1)}, {millilitres(volume_ml)} in all"
 
 
 def describe_verdict(result: Result) -> str:
     """One sentence to stand under the verdict."""
     if result.verdict is Verdict.SUSPECTED:
-        largest = max(result.findings, key=lambda finding: finding.volume_ml)
-        which = "the largest is " * (len(result.findings) > 1)
-        return f"{describe_total(result)}; {which}{largest.side} {largest.level}."
+        return result.summary
     reason = result.reason or NOT_DETECTED_CAUTION
     return f"{reason[0].upper()}{reason[1:].removesuffix('.')}."
-
-
-def summary_of(result: Result) -> str:
-    """The result's one line, or the like of it for a result that has none."""
-    return result.summary or f"{HEADLINES[result.verdict]}. {describe_verdict(result)}"
 
 
 def describe_correction(replaced: Replaced) -> str:
