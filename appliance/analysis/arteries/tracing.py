@@ -37,7 +37,8 @@ def trace_tree(voxels_zyx: Indices, probabilities: Array, grid: Grid, anatomy: A
     """The tree through these voxels of `grid`, or None where none of them lies in the trunk."""
     at = anatomy.grid.nearest_voxels(grid.to_lps(voxels_zyx))
     aorta = anatomy.mask(Structure.AORTA)[at] & (probabilities < SURELY_ARTERY)
-    cells = Cells.of(voxels_zyx[anatomy.territory[at] & ~aorta])
+    voxels_zyx = voxels_zyx[anatomy.territory[at] & ~aorta]
+    cells = Cells.of(voxels_zyx)
     points_lps, volumes_ml = grid.to_lps(cells.centres_zyx), cells.counts.astype(float) * grid.voxel_ml
     labels = anatomy.labels[anatomy.grid.nearest_voxels(points_lps)]
     trunk = np.flatnonzero(labels == Structure.TRUNK)
@@ -58,6 +59,7 @@ def trace_tree(voxels_zyx: Indices, probabilities: Array, grid: Grid, anatomy: A
 
     node, parent = _cut_into_nodes(distance_mm, previous.astype(np.intp), cells.neighbours)
     node, parent = _absorb_spurs(node[reached], parent, volumes_ml[reached])
+    kept = reached[cells.of_voxel]
     return ArteryTree(
         point_lps=mean_by(node, points_lps[reached], volumes_ml[reached]),
         radius_mm=_radius_mm(node, volumes_ml[reached]),
@@ -67,6 +69,9 @@ def trace_tree(voxels_zyx: Indices, probabilities: Array, grid: Grid, anatomy: A
         lumen_node=node,
         lumen_depth_mm=depths_mm[reached],
         lumen_supply_mm=supply_mm(pairs, depths_mm, trunk)[reached],
+        grid=grid,
+        voxels_zyx=voxels_zyx[kept],
+        voxel_node=node[(np.cumsum(reached) - 1)[cells.of_voxel[kept]]],
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from appliance.analysis.cells import Indices
-from appliance.imaging.grid import Floats
+from appliance.imaging.grid import Floats, Grid
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +30,10 @@ class ArteryTree:
     #: How far each lies from the wall, and the least such depth on the widest way to it from the trunk.
     lumen_depth_mm: Floats
     lumen_supply_mm: Floats
+    #: The voxels of `grid` that the arteries fill, each with its node.
+    grid: Grid
+    voxels_zyx: Indices
+    voxel_node: Indices
 
     def nearest(self, points_lps: Floats) -> tuple[Floats, Indices]:
         """For each point, how far it is from the lumen, in mm, and the index of the nearest lumen point."""
