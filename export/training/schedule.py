@@ -31,7 +31,7 @@ SCHEDULES = {
         "anatomy": Schedule(steps=1500, batches=((4, 80),), steps_per_scene=4),
         "detector": Schedule(steps=8500, batches=((16, 64),), steps_per_scene=3),
         "specialist": Schedule(steps=16000, batches=((128, 24),), steps_per_scene=0.5, muon=True),
-        "slices": Schedule(8000, ((48, 128),), steps_per_scene=3, learning_rate=5e-3, muon=True),
+        "slices": Schedule(2900, ((256, 64), (112, 96)), steps_per_scene=3, learning_rate=7e-3, muon=True),
     },
     "cpu": {
         "anatomy": Schedule(steps=2000, batches=((2, 64),), steps_per_scene=20),

@@ -38,8 +38,6 @@ _BESIDE_CLOT = 8
 _SPECK = 30
 #: At 0 every pixel would count the same, and at 1 every blob.
 _EVENNESS = 0.5
-#: A false alarm costs this many misses.
-_FALSE_COST = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +50,15 @@ class SliceSource:
 @dataclass(frozen=True)
 class SliceTask(TrainingTask[SliceSource]):
     pool_scenes: ClassVar[int] = 64
+    #: Slabs of one scene overlap and share its bolus and noise, so a batch needs many scenes.
+    scenes_per_batch: ClassVar[int] = 8
 
     name: str = "slices"
     design: Design = field(default_factory=lambda: slice_design(SLICINGS["unet-2.5d"], 8))
     synthesis: SynthesisSettings = SynthesisSettings(  # noqa: RUF009 - frozen
-        clots=(2, 8), shams=0.1, decoys=0.4, trunk_hu=(170, 650), artery_swirl=0.35, collapse=0.12
+        clots=(2, 8), shams=0.1, decoys=0.4, trunk_hu=(200, 650), artery_swirl=0.35, collapse=0.12
     )
-    mined: float = 0.2
+    mined: float = 0.15
 
     def weight(self, scan: PackedScan) -> float:
         return DetectorTask().weight(scan)
@@ -74,7 +74,7 @@ class SliceTask(TrainingTask[SliceSource]):
         near_clot = grow(scene.clot | scene.doubtful, 3)
         target = CLOT * scene.clot.byte() + DOUBTFUL * scene.doubtful.byte()
         target += ARTERY * part.artery.byte() + _BESIDE_CLOT * near_clot.byte()
-        hu = other_scanner(rng, scene.hu[None], most_noise_hu=45, fine=True)[0]
+        hu = other_scanner(rng, scene.hu[None], most_noise_hu=35, fine=True)[0]
         places = [
             (0.35, scene.clot_centres),
             (0.3, part.clot_zyx),
@@ -107,13 +107,9 @@ class SliceTask(TrainingTask[SliceSource]):
 
     def loss(self, logits: Tensor, target: Tensor) -> Tensor:
         """Cross-entropy by the blob, as emboli are counted: by the pixel, a small clot is never learnt."""
-        clot, artery, doubtful, beside = (
-            (target & bit).bool().float() for bit in (CLOT, ARTERY, DOUBTFUL, _BESIDE_CLOT)
-        )
+        clot, artery, doubtful = ((target & bit).bool().float() for bit in (CLOT, ARTERY, DOUBTFUL))
         crowd = _count_nearby(torch.maximum(clot, logits[:, 0].detach().sigmoid()))
-        weight = (
-            (1 - doubtful) * (_FALSE_COST + (1 - _FALSE_COST) * beside) * (1 + crowd / _SPECK) ** -_EVENNESS
-        )
+        weight = (1 - doubtful) * (1 + crowd / _SPECK) ** -_EVENNESS
         entropy = functional.binary_cross_entropy_with_logits(logits[:, 0], clot, weight)
         return 30 * entropy + functional.binary_cross_entropy_with_logits(logits[:, 1], artery)
 

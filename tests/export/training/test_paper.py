@@ -97,6 +97,8 @@ def test_a_false_alarm_is_shown_again(packed, tmp_path):
     shown = []
 
     class Watched(SliceTask):
+        scenes_per_batch = 1
+
         def patches(self, rng, example, count, side):
             shown.append(example)
             return super().patches(rng, example, count, side)
