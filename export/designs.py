@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from appliance.analysis.anatomy.structures import Structure
+from appliance.analysis.anatomy.structures import PARTS
 from engines.model import NetworkSpec, Slicing
 from export.network import Network, Probabilities, UNet
 from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM
@@ -78,7 +78,7 @@ ANATOMY = Design(
     widths=(16, 32, 48, 64),
     spacing_mm=BODY_SPACING_MM,
     tile_zyx=(136, 136, 152),
-    outputs=tuple(structure.name.lower() for structure in Structure if structure),
+    outputs=tuple(PARTS)[1:],
     exclusive=True,
 )
 DETECTOR = Design(

@@ -16,7 +16,9 @@ import onnx
 import torch
 from msgspec.structs import replace
 from scipy import ndimage
+from torch import Tensor
 
+from appliance.analysis.anatomy.structures import PARTS, Chamber, Structure
 from appliance.demo.phantom import Phantom, make_phantom
 from appliance.imaging.grid import Grid
 from engines.arrays import Array
@@ -116,7 +118,21 @@ def import_network(model: Model, design: Design) -> Network:
         for name, array in read_weights(graph).items()
         if name.startswith(_PREFIX)
     }
+    if design.exclusive:
+        weights |= _head_for(design, model.spec(design.name).outputs, weights)
     return load_weights(design, weights, model.folder)
+
+
+def _head_for(design: Design, outputs: tuple[str, ...], weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Widens the head of an anatomy network without chambers: each starts as the structure that holds it."""
+    known = [Structure.OTHER, *(PARTS[name] for name in outputs)]
+    wanted = [Structure.OTHER, *(PARTS[name] for name in design.outputs)]
+    rows = [known.index(part if part in known else Chamber(part).structure) for part in wanted]
+    sharing = torch.tensor([rows.count(row) for row in rows])
+    return {
+        "head.weight": weights["head.weight"][rows],
+        "head.bias": weights["head.bias"][rows] - sharing.log(),
+    }
 
 
 def load_weights(design: Design, weights: dict[str, torch.Tensor], source: Path) -> Network:

@@ -76,12 +76,14 @@ class PackedScan:
     coded_hu: CodedHu
     labels: Labels
     chest: Chest | None
+    #: A `Chamber` or 0 for each voxel of `labels`. None in a pack that was made without them.
+    chambers: Labels | None = None
 
 
 def save_scan(scan: PackedScan, folder: Path) -> Path:
     path = folder / f"{scan.name}{SUFFIX}"
     partial = path.with_suffix(".partial")
-    partial.write_bytes(lzma.compress(msgspec.msgpack.encode(scan, enc_hook=_from_array), preset=2))
+    partial.write_bytes(lzma.compress(msgspec.msgpack.encode(scan, enc_hook=_from_array), preset=0))
     return partial.replace(path)
 
 

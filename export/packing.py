@@ -8,12 +8,12 @@ from appliance.cli.output import warn
 from engines.backend import open_backend
 from engines.model import load_model
 from export.datasets import Case, LabelledScan, select_cases
-from export.labelling.seeds import SeededScan, SeedsLps, seeds_from_anatomy
+from export.labelling.seeds import SeededScan, Seeds, seeds_from_anatomy
 from export.pack import SUFFIX, save_scan
 from export.prepare import pack_phantom, pack_scan
 
-#: Not those of the demo or the tests.
-PHANTOM_SEEDS = (101, 102)
+#: Each seed with the strain of its right heart. They are not those of the demo or the tests.
+PHANTOMS = {101: 0.0, 102: 1.0}
 
 
 def fill_pack(
@@ -31,10 +31,10 @@ def fill_pack(
         files.append(pack / f"{case.name}{SUFFIX}")
         if not files[-1].exists():
             _pack_case(case, seeded.get(case.name), pack)
-    for seed in PHANTOM_SEEDS:
+    for seed, strain in PHANTOMS.items():
         files.append(pack / f"phantom-{seed}{SUFFIX}")
         if not files[-1].exists():
-            save_scan(pack_phantom(seed), pack)
+            save_scan(pack_phantom(seed, strain), pack)
     return sorted(files)
 
 
@@ -47,7 +47,7 @@ def _pack_case(case: Case, seeded: SeededScan | None, pack: Path) -> None:
     save_scan(packed, pack)
 
 
-def _find_seeds(scan: LabelledScan) -> SeedsLps:
+def _find_seeds(scan: LabelledScan) -> Seeds:
     with open_backend() as backend:
         runner = backend.load(load_model("default"), "anatomy")
         return seeds_from_anatomy(find_anatomy(runner, backend.upload(scan.volume.hu), scan.volume.grid))

@@ -1,9 +1,11 @@
 """Turns a labelled scan into a packed one, by the appliance's own resampling."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy import ndimage
 
-from appliance.analysis.anatomy.structures import ARTERIES, LUNGS, Structure
+from appliance.analysis.anatomy.structures import ARTERIES, LUNGS, Part, Structure, split_parts
 from appliance.analysis.quality.contrast import OPACIFIED_HU
 from appliance.demo.phantom import make_phantom
 from appliance.imaging.grid import Grid
@@ -11,57 +13,68 @@ from appliance.imaging.volume import Volume
 from engines.arrays import Array
 from engines.kernels.resample import resample
 from export.datasets import LabelledScan
+from export.labelling.coarse import coarsen
 from export.labelling.lungs import label_lungs
 from export.labelling.morphology import Image, Labels, Mask
-from export.labelling.seeds import SeedsLps
+from export.labelling.seeds import Seeds
+from export.labelling.solids import Solid
 from export.labelling.tree import trace_tree
 from export.labelling.vessels import label_vessels
 from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM, FINEST_ZYX_MM, Chest, CodedHu, PackedScan
 
-_STRIDE = BODY_SPACING_MM // CHEST_SPACING_MM
 _LUNG_SPACING_MM = 2
 #: Body voxels kept around the lungs.
 _MARGIN = 2
 _NEEDED_SEEDS = {Structure.TRUNK, Structure.ARTERY, Structure.VEIN}
 
 
-def pack_scan(name: str, credit: str, scan: LabelledScan, seeds: SeedsLps) -> PackedScan:
-    """A scan whose seeds show no trunk, arteries and veins is labelled with its lungs alone."""
-    volume = scan.volume
+def pack_scan(name: str, credit: str, scan: LabelledScan, seeds: Seeds) -> PackedScan:
+    """Labels and packs a scan. One whose seeds show no trunk, arteries and veins gets its lungs alone."""
+    volume, solids = scan.volume, seeds.solids
     lung_grid = Grid.upright(*volume.grid.bounds_lps(), _LUNG_SPACING_MM)
     lungs = label_lungs(_hu_on(lung_grid, volume), _LUNG_SPACING_MM)
+    if Structure.OTHER in solids:
+        lungs[solids[Structure.OTHER].depth_on(lung_grid) > 0] = Structure.OTHER
     body = Grid.upright(*volume.grid.bounds_lps(), BODY_SPACING_MM)
-    body_labels = _labels_on(body, lungs, lung_grid)
-    if not (seeds.keys() >= _NEEDED_SEEDS and body_labels.any()):
-        return PackedScan(name, credit, False, CodedHu.encode(_hu_on(body, volume)), body_labels, None)
-    grid = _chest_grid(body, body_labels)
+    body_parts = _filled(_labels_on(body, lungs, lung_grid), body, solids)
+    if not (seeds.points_lps.keys() >= _NEEDED_SEEDS and np.isin(body_parts, LUNGS).any()):
+        labels, chambers = split_parts(body_parts)
+        return PackedScan(name, credit, False, CodedHu.encode(_hu_on(body, volume)), labels, None, chambers)
+    grid = _chest_grid(body, body_parts)
     clot = _labels_on(grid, scan.clot, volume.grid) > 0
-    indices = {
-        structure: np.stack(grid.nearest_voxels(points), axis=1) for structure, points in seeds.items()
-    }
-    labels = label_vessels(_hu_on(grid, volume), _labels_on(grid, lungs, lung_grid), clot, indices)
-    return _pack(name, credit, volume, body_labels, labels, clot, phantom=False)
+    voxels = {kind: np.stack(grid.nearest_voxels(lps), axis=1) for kind, lps in seeds.points_lps.items()}
+    depths = {part: solid.depth_on(grid) for part, solid in solids.items() if part > max(LUNGS)}
+    parts = label_vessels(_hu_on(grid, volume), _labels_on(grid, lungs, lung_grid), clot, voxels, depths)
+    return _pack(name, credit, volume, body_parts, _filled(parts, grid, solids), clot, phantom=False)
 
 
-def pack_phantom(seed: int) -> PackedScan:
-    """A phantom without clots; they are grown in it as in any scan."""
-    phantom = make_phantom(seed)
-    volume = phantom.volume
+def pack_phantom(seed: int, strain: float = 0.0) -> PackedScan:
+    """Packs a phantom without clots; they are grown in it as in any scan."""
+    phantom = make_phantom(seed, strain=strain)
+    volume, painted = phantom.volume, np.maximum(phantom.structures, phantom.chambers)
     body = Grid.upright(*volume.grid.bounds_lps(), BODY_SPACING_MM)
-    body_labels = _labels_on(body, phantom.structures, volume.grid)
-    labels = _labels_on(_chest_grid(body, body_labels), phantom.structures, volume.grid)
-    return _pack(
-        f"phantom-{seed}", "", volume, body_labels, labels, np.zeros(labels.shape, bool), phantom=True
-    )
+    body_parts = _labels_on(body, painted, volume.grid)
+    parts = _labels_on(_chest_grid(body, body_parts), painted, volume.grid)
+    return _pack(f"phantom-{seed}", "", volume, body_parts, parts, np.zeros(parts.shape, bool), phantom=True)
+
+
+def _filled(parts: Labels, grid: Grid, solids: Mapping[Part, Solid]) -> Labels:
+    """Adds the airless lung and the descending aorta, wherever nothing else was found."""
+    for structure in (Structure.AORTA, *LUNGS):
+        if structure in solids:
+            parts[(solids[structure].depth_on(grid) > 0) & (parts == Structure.OTHER)] = structure
+    return parts
 
 
 def _pack(
-    name: str, credit: str, volume: Volume, body_labels: Labels, labels: Labels, clot: Mask, *, phantom: bool
+    name: str, credit: str, volume: Volume, body_parts: Labels, parts: Labels, clot: Mask, *, phantom: bool
 ) -> PackedScan:
     body = Grid.upright(*volume.grid.bounds_lps(), BODY_SPACING_MM)
-    grid = _chest_grid(body, body_labels)
+    grid = _chest_grid(body, body_parts)
     region = body.region_around(grid)
-    body_labels[region] = _majority(labels)
+    body_hu = _hu_on(body, volume)
+    body_parts[region] = coarsen(parts, body_hu[region])
+    labels, _ = split_parts(parts)
     hu = _hu_on(grid, volume)
     artery_hu, vein_hu = (
         _core_hu(hu, (labels == kind) & ~clot) for kind in (Structure.TRUNK, Structure.VEIN)
@@ -82,7 +95,8 @@ def _pack(
             vein_hu=vein_hu,
             slice_mm=float(volume.slice_mm),
         )
-    return PackedScan(name, credit, phantom, CodedHu.encode(_hu_on(body, volume)), body_labels, chest)
+    body_labels, chambers = split_parts(body_parts)
+    return PackedScan(name, credit, phantom, CodedHu.encode(body_hu), body_labels, chest, chambers)
 
 
 def _chest_grid(body: Grid, body_labels: Labels) -> Grid:
@@ -112,17 +126,6 @@ def _labels_on(grid: Grid, labels: Array, source: Grid) -> Labels:
     return ndimage.affine_transform(
         labels.view(np.uint8), matrix, output_shape=grid.shape_zyx, order=0, mode="nearest"
     )
-
-
-def _majority(labels: Labels) -> Labels:
-    """The commonest label around each body voxel."""
-    shares = [
-        ndimage.uniform_filter((labels == structure).astype(np.float32), _STRIDE)[
-            ::_STRIDE, ::_STRIDE, ::_STRIDE
-        ]
-        for structure in Structure
-    ]
-    return np.asarray(np.argmax(shares, axis=0), np.uint8)
 
 
 def _core_hu(hu: Image, mask: Mask) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import make_interp_spline
 
-from appliance.analysis.anatomy.structures import Structure
+from appliance.analysis.anatomy.structures import Part, Structure
 from appliance.imaging.grid import Floats, Grid
 
 #: Rows of (x, y, z, radius) along a centre line.
@@ -98,7 +98,7 @@ class Canvas:
         cover = (0.5 - distance_mm / float(self._step_xyz[0])).clip(0, 1)
         self.hu[box] += cover * (hu - self.hu[box])
 
-    def paint(self, tube: Tube, hu: float, structure: Structure = Structure.OTHER) -> None:
+    def paint(self, tube: Tube, hu: float, structure: Part = Structure.OTHER) -> None:
         for start, end in pairwise(tube):
             box, distance_mm = self._cone(start, end)
             self.fill(box, distance_mm, hu)

@@ -4,9 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from appliance.analysis.anatomy.structures import Structure
+from appliance.analysis.anatomy.structures import Chamber, Structure
 from appliance.demo.canvas import Build, Canvas, Tube, widened
 from appliance.demo.tissues import FAT_HU, GAS_HU, MUSCLE_HU, Bolus
+
+#: Each chamber's knots, and what full strain adds to each: the left atrium and ventricle, the right atrium,
+#: and the right ventricle's body and outflow tract. The right side swells, and pushes the septum to the left.
+_CHAMBERS = (
+    (((-14, 4, -42, 16), (2, 4, -42, 18), (18, 2, -44, 16)), (0, 0, 0, -1)),
+    (((22, -8, -58, 17), (40, -26, -74, 22), (62, -52, -88, 11)), (5, 4, 0, -5)),
+    (((-36, -24, -42, 13), (-34, -24, -66, 20), (-28, -14, -86, 15)), (-1, 1, 0, 3)),
+    (((-12, -42, -76, 19), (6, -56, -80, 18), (32, -72, -88, 8)), (5, 6, 0, 7)),
+    (((0, -56, -72, 16), (8, -58, -52, 14), (13, -56, -36, 12.5)), (0, 0, 0, 1.5)),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +32,7 @@ class Hilum:
 class Mediastinum:
     """Where everything between the lungs runs in one individual."""
 
-    def __init__(self, build: Build) -> None:
+    def __init__(self, build: Build, strain: float = 0.0) -> None:
         course = build.course
         self.hila = (_right_hilum(build), _left_hilum(build))
         self.trunk = course((13, -56, -36, 12.5), (21, -45, -15, 13.5), (23, -28, 0, 13), (20, -12, 4, 12.5))
@@ -33,15 +43,11 @@ class Mediastinum:
             (-26, -20, 95, 7), (-32, -19, 55, 9), (-36, -17, 5, 9), (-36, -22, -38, 10)
         )
         self.inferior_cava = course((-28, -10, -92, 13), (-25, 2, -125, 12), (-22, 6, -180, 12))
-        chambers = (
-            course((-14, 4, -42, 16), (2, 4, -42, 18), (18, 2, -44, 16)),
-            course((16, -8, -54, 16), (36, -28, -72, 21), (60, -54, -88, 10)),
-            course((-36, -24, -42, 13), (-34, -28, -66, 21), (-28, -16, -86, 15)),
-            course((-18, -44, -76, 19), (4, -58, -80, 18), (30, -72, -88, 8)),
-            course((0, -56, -72, 18), (8, -58, -52, 14), (13, -56, -36, 12.5)),
-        )
         size = np.array([1, 1, 1, build.heart_scale])
-        self.left_atrium, self.left_ventricle, *self.right_heart = (tube * size for tube in chambers)
+        self.left_atrium, self.left_ventricle, self.right_atrium, *self.right_ventricle = (
+            course(*(np.add(knots, strain * np.array(change)) * size).tolist()) for knots, change in _CHAMBERS
+        )
+        self.right_heart = (self.right_atrium, *self.right_ventricle)
 
     def make_room(self, canvas: Canvas) -> None:
         """Push the lungs aside with the fat that wraps the heart and the great vessels."""
@@ -79,11 +85,12 @@ class Mediastinum:
     def _paint_heart(self, canvas: Canvas, bolus: Bolus) -> None:
         for chamber in (self.left_atrium, *self.right_heart):
             canvas.paint(widened(chamber, 2.5), bolus.myocardium_hu)
-        for chamber in self.right_heart:
-            canvas.paint(chamber, bolus.artery_hu, Structure.RIGHT_HEART)
+        canvas.paint(self.right_atrium, bolus.artery_hu, Chamber.RIGHT_ATRIUM)
+        for tube in self.right_ventricle:
+            canvas.paint(tube, bolus.artery_hu, Chamber.RIGHT_VENTRICLE)
         canvas.paint(widened(self.left_ventricle[1:], 10), bolus.myocardium_hu)
-        for chamber in (self.left_atrium, self.left_ventricle):
-            canvas.paint(chamber, bolus.vein_hu, Structure.VEIN)
+        canvas.paint(self.left_ventricle, bolus.vein_hu, Chamber.LEFT_VENTRICLE)
+        canvas.paint(self.left_atrium, bolus.vein_hu, Chamber.LEFT_ATRIUM)
 
 
 def _right_hilum(build: Build) -> Hilum:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from appliance.analysis.anatomy.structures import Structure
+from appliance.analysis.anatomy.structures import Structure, split_parts
 from appliance.demo.canvas import Build, Canvas, Tube
 from appliance.demo.mediastinum import Hilum, Mediastinum
 from appliance.demo.thorax import paint_bones, paint_soft_tissue
@@ -26,6 +26,8 @@ class Phantom:
     volume: Volume
     #: `Structure` labels on the volume's grid.
     structures: NDArray[np.uint8]
+    #: A `Chamber` or 0 for each voxel.
+    chambers: NDArray[np.uint8]
     clot: NDArray[np.bool_]
 
 
@@ -34,15 +36,17 @@ def make_phantom(
     *,
     clots: bool = False,
     artery_hu: float = 380,
+    strain: float = 0.0,
     spacing_zyx_mm: tuple[float, float, float] = (1.5, 1.0, 1.0),
 ) -> Phantom:
     """An adult chest that depends on `seed` alone: with and without `clots` it differs only by them.
 
     The clots are one lobar and three segmental emboli, in both lungs. `artery_hu=40` is an unenhanced scan.
+    `strain` runs from 0 for a normal heart to 1 for a dilated right ventricle that squeezes the left.
     """
     rng, clot_rng, noise_rng = np.random.default_rng(seed).spawn(3)
     build, bolus = Build.random(rng), Bolus.random(rng, artery_hu)
-    canvas, mediastinum = Canvas(build, spacing_zyx_mm), Mediastinum(build)
+    canvas, mediastinum = Canvas(build, spacing_zyx_mm), Mediastinum(build, strain)
     paint_soft_tissue(canvas, build, bolus)
     mediastinum.make_room(canvas)
     paint_bones(canvas)
@@ -51,7 +55,7 @@ def make_phantom(
     for embolus in emboli:
         canvas.paint(embolus, CLOT_HU, Structure.ARTERY)
     volume = Volume(_scan(noise_rng, canvas), canvas.grid, slice_mm=spacing_zyx_mm[0])
-    return Phantom(volume, canvas.structures, canvas.inside(emboli))
+    return Phantom(volume, *split_parts(canvas.structures), canvas.inside(emboli))
 
 
 def _paint_circulation(

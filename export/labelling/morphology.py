@@ -8,13 +8,17 @@ Mask = NDArray[np.bool_]
 Labels = NDArray[np.uint8]
 Image = NDArray[np.float32]
 
-_FACES = ndimage.generate_binary_structure(3, 1)
-
 
 def dilate(mask: Mask, radius_mm: int) -> Mask:
     """Steps of a cross and a cube make a near-ball, far faster than a distance transform."""
     for step in range(radius_mm):
-        mask = ndimage.maximum_filter(mask, 3) if step % 3 == 1 else ndimage.binary_dilation(mask, _FACES)
+        grown = mask.copy()
+        for axis in range(3):
+            source = np.moveaxis(grown.copy() if step % 3 == 1 else mask, axis, 0)
+            target = np.moveaxis(grown, axis, 0)
+            target[1:] |= source[:-1]
+            target[:-1] |= source[1:]
+        mask = grown
     return mask
 
 

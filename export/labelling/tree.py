@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
 from export.labelling.graph import voxel_graph
-from export.labelling.morphology import Image, Mask, depth_mm
+from export.labelling.morphology import Image, Mask, dilate
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,7 @@ def trace_tree(vessels: Mask, hu: Image) -> Tree:
     solid = vessels | (ndimage.uniform_filter(vessels.astype(np.float32), 3) > 0.5)
     skeleton = skeletonize(solid)
     # The distance runs to the centre of the nearest voxel outside, which lies beyond the wall.
-    radius_mm = depth_mm(solid)[skeleton] - 0.2
+    radius_mm = KDTree(np.argwhere(dilate(solid, 1) & ~solid)).query(np.argwhere(skeleton))[0] - 0.2
     graph = voxel_graph(skeleton, lambda start, _, step: np.full(len(start), np.linalg.norm(step)))
     _, pieces = connected_components(graph, directed=False)
     widest_first = np.argsort(-radius_mm)
@@ -41,7 +42,7 @@ def trace_tree(vessels: Mask, hu: Image) -> Tree:
     order, sizes = _depth_first(parents, distance_mm)
     return Tree(
         index_zyx=np.argwhere(skeleton)[order].astype(np.int16),
-        radius_mm=radius_mm[order],
+        radius_mm=radius_mm[order].astype(np.float32),
         hu=ndimage.gaussian_filter(hu, 0.5)[skeleton][order],
         distance_mm=distance_mm[order].astype(np.float32),
         end=(np.arange(len(order)) + sizes[order]).astype(np.int32),

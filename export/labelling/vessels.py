@@ -10,19 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.sparse.csgraph import dijkstra
-from scipy.spatial import KDTree
 from skimage.morphology import convex_hull_image
 
-from appliance.analysis.anatomy.structures import Structure
+from appliance.analysis.anatomy.structures import Chamber, Structure
 from appliance.analysis.quality.contrast import BLOOD_HU
+from engines.arrays import Array
 from export.labelling.graph import Nodes, voxel_graph
-from export.labelling.morphology import Image, Labels, Mask, dilate, erode
+from export.labelling.heart import MUSCLE_HU, SLACK_MM, Depths, find_myocardium, label_chambers, trim_aorta
+from export.labelling.morphology import Image, Labels, Mask, depth_mm, dilate, erode
 
 #: Voxel indices (n, 3) inside each structure.
-Seeds = Mapping[Structure, NDArray[np.intp]]
+SeedVoxels = Mapping[Structure, NDArray[np.intp]]
 
 #: Vessels too thin to reach the blood's attenuation still stand above this in the lung.
 THIN_VESSEL_HU = -500
+#: And this far above the lung around them, which hazy lung does not.
+THIN_VESSEL_STEP_HU = 300
 #: Unenhanced blood is told from fat alone.
 ABOVE_FAT_HU = 15
 #: A gradient of this share of the enhancement per mm doubles the cost of a step along it.
@@ -31,12 +34,17 @@ WALL_STEP = 0.025
 RIM_STEP = 0.15
 #: Whatever is bright outside the lungs' hull and this far from any seed is bone or another organ.
 FAR_MM = 30
+#: The top of the arch lies within this distance of the aorta's seeds.
+ARCH_MM = 45
+#: No myocardium is marked this near a vessel's seed.
+CLEAR_OF_SEEDS_MM = 14
 _ELSEWHERE = len(Structure)
+_STRIDE = 3
 _IN_LUNG = (Structure.ARTERY, Structure.VEIN)
 
 
-def label_vessels(hu: Image, lungs: Labels, clot: Mask, seeds: Seeds) -> Labels:
-    """The lung labels with the vessels drawn over them, on a 1 mm grid. Clot counts as artery."""
+def label_vessels(hu: Image, lungs: Labels, clot: Mask, seeds: SeedVoxels, depths: Depths) -> Labels:
+    """Draws vessels and chambers over the aerated lungs, on a 1 mm grid. Clot counts as artery."""
     smooth = ndimage.gaussian_filter(hu, 0.8)
     artery_hu, vein_hu = (
         float(np.median(smooth[tuple(seeds[s].T)])) for s in (Structure.TRUNK, Structure.VEIN)
@@ -46,42 +54,87 @@ def label_vessels(hu: Image, lungs: Labels, clot: Mask, seeds: Seeds) -> Labels:
     bright = smooth > (BLOOD_HU + enhancement / 2 if enhancement > 50 else ABOVE_FAT_HU)
     solid = hu > THIN_VESSEL_HU
     thin = solid & (lungs > 0) & ~dilate(erode(solid, 4), 4)
+    thin &= hu - ndimage.minimum_filter(smooth, 7) > THIN_VESSEL_STEP_HU
+    # The lung's own blurred surface would otherwise lead from any vessel to any other.
+    thin &= erode(lungs > 0, 2) | dilate(bright, 2)
     rim = solid & dilate(bright, 1) & dilate(~solid, 2)
     contrast = (smooth - BLOOD_HU) / max(enhancement, 100)
     # Beside air, the step down to the lung would drown the faint wall between two vessels.
     contrast = np.where(contrast > 0, contrast, contrast * max(enhancement, 100) / 1000)
 
-    markers = _markers(bright, lungs > 0, seeds)
+    markers = _markers(smooth, bright, lungs > 0, seeds, depths)
     markers[erode(clot, 1)] = Structure.ARTERY
-    central = _spread(markers, bright, contrast)
+    blood = bright | thin | rim | np.isin(markers, _IN_LUNG)
+    walls = _wall_tensor(contrast, blood)
+    central = _spread(markers, bright, contrast, blood, walls)
+    aorta = trim_aorta((central == Structure.AORTA) | (central == 0) & _dim_aorta(smooth, seeds), depths)
+    central[central == Structure.AORTA] = _ELSEWHERE
+    central[aorta] = Structure.AORTA
     # The lungs hold no other vessels than these two, so only they grow on, from the hila.
     taken = (central > 0) & ~np.isin(central, _IN_LUNG) & ~erode(lungs > 0, 2)
     roots = np.where(np.isin(central, _IN_LUNG) & (lungs == 0) | np.isin(markers, _IN_LUNG), central, 0)
     labels = np.where(
-        taken, central, _spread(roots, (bright | thin | rim) & ~dilate(taken, 1) | (roots > 0), contrast)
+        taken, central, _spread(roots, blood & ~dilate(taken, 1) | (roots > 0), contrast, blood, walls)
     )
     labels = _return_rims(labels, smooth, step_hu=RIM_STEP * max(artery_hu, 150))
     labels[clot & (labels != Structure.TRUNK)] = Structure.ARTERY
-    return np.where((labels > 0) & (labels != _ELSEWHERE), labels, lungs)
+    return label_chambers(smooth, np.where((labels > 0) & (labels != _ELSEWHERE), labels, lungs), depths)
 
 
-def _markers(bright: Mask, lung: Mask, seeds: Seeds) -> Labels:
-    hull = np.stack([convex_hull_image(s) if s.sum() > 100 else s for s in lung])
-    outside = np.argwhere(bright & ~hull)
-    distance_mm, _ = KDTree(np.concatenate(list(seeds.values()))).query(outside, distance_upper_bound=FAR_MM)
+def _markers(hu: Image, bright: Mask, lung: Mask, seeds: SeedVoxels, depths: Depths) -> Labels:
+    to_seed_mm = _coarse_distance_mm(np.concatenate(list(seeds.values())), lung.shape)
     markers = np.zeros(lung.shape, np.uint8)
-    markers[tuple(outside[np.isinf(distance_mm)].T)] = _ELSEWHERE
+    far = bright & ~_coarse_hull(lung) & (to_seed_mm > FAR_MM)
+    for depth in depths.values():
+        far &= depth < -SLACK_MM
+    markers[far | find_myocardium(hu, depths, to_seed_mm < CLEAR_OF_SEEDS_MM) & ~lung] = _ELSEWHERE
+    for part, depth in depths.items():
+        markers[depth > SLACK_MM] = part.structure if isinstance(part, Chamber) else part
     for structure, points in seeds.items():
         markers[tuple(points.T)] = structure or _ELSEWHERE
     return markers
 
 
-def _spread(markers: Labels, blood: Mask, contrast: Image) -> Labels:
-    """Give each voxel of `blood` the marker that is nearest by a path through it."""
+def _coarse_distance_mm(points_zyx: NDArray[np.intp], shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    away = np.ones([-(-side // _STRIDE) for side in shape], bool)
+    away[tuple(points_zyx.T // _STRIDE)] = False
+    return _enlarged((depth_mm(away) * _STRIDE).clip(max=255).astype(np.uint8), shape)
+
+
+def _coarse_hull(lung: Mask) -> Mask:
+    sections = lung[::_STRIDE, ::_STRIDE, ::_STRIDE]
+    return _enlarged(np.stack([convex_hull_image(s) if s.sum() > 10 else s for s in sections]), lung.shape)
+
+
+def _enlarged(coarse: Array, shape: tuple[int, ...]) -> Array:
+    return coarse[np.ix_(*(np.arange(side) // _STRIDE for side in shape))]
+
+
+def _dim_aorta(hu: Image, seeds: SeedVoxels) -> Mask:
+    """Finds what may be aorta by its own attenuation, as an early bolus leaves it darker than other blood."""
+    if Structure.AORTA not in seeds:
+        return np.zeros(hu.shape, bool)
+    aorta_hu = float(np.median(hu[tuple(seeds[Structure.AORTA].T)]))
+    near = _coarse_distance_mm(seeds[Structure.AORTA], hu.shape) < ARCH_MM
+    return near & (hu > max((aorta_hu + BLOOD_HU) / 2, MUSCLE_HU))
+
+
+def _wall_tensor(contrast: Image, blood: Mask) -> Image:
+    """The structure tensor at each voxel of blood, which is large across a wall and small along it."""
     gradient = np.gradient(contrast)
     tensor = np.empty((int(blood.sum()), 3, 3), np.float32)
     for i, j in zip(*np.triu_indices(3), strict=True):
-        tensor[:, i, j] = tensor[:, j, i] = ndimage.gaussian_filter(gradient[i] * gradient[j], 0.8)[blood]
+        product = ndimage.gaussian_filter(gradient[i] * gradient[j], 0.8, radius=2)
+        tensor[:, i, j] = tensor[:, j, i] = product[blood]
+    return tensor
+
+
+def _spread(markers: Labels, blood: Mask, contrast: Image, all_blood: Mask, walls: Image) -> Labels:
+    """Give each voxel of `blood` the marker that is nearest by a path through it."""
+    # No path starts deep among markers, and leaving those voxels out makes the graph much smaller.
+    settled = erode(markers > 0, 1) & blood
+    blood = blood & ~settled
+    tensor = walls[blood[all_blood]]
     dimness = np.exp(-1.5 * contrast[blood].clip(max=0.7))
 
     def cost(start: Nodes, end: Nodes, step: NDArray[np.intp]) -> NDArray[np.floating]:
@@ -92,7 +145,7 @@ def _spread(markers: Labels, blood: Mask, contrast: Image) -> Labels:
     marked = markers[blood]
     graph = voxel_graph(blood, cost)
     *_, source = dijkstra(graph, False, np.flatnonzero(marked), return_predecessors=True, min_only=True)
-    labels = np.zeros_like(markers)
+    labels = markers * settled
     labels[blood] = np.where(source >= 0, marked[source.clip(0)], 0)
     return labels
 

@@ -1,75 +1,124 @@
-"""The anatomy network's task: whole bodies, under any bolus, cut off anywhere."""
+"""The anatomy network's task: whole bodies, under any bolus, sick or well, cut off and lying any way."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from appliance.analysis.anatomy.structures import Structure
+from appliance.analysis.anatomy.segmentation import SOLID_HU
+from appliance.analysis.anatomy.structures import PARTS, Chamber, Part, Structure
 from appliance.imaging.volume import AIR_HU
 from export.designs import ANATOMY, Design
-from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM, PackedScan
+from export.pack import PackedScan
+from export.synthesis.body import synthesise_body
 from export.synthesis.fields import upload
-from export.synthesis.scene import SynthesisSettings, synthesise_scene
-from export.synthesis.source import SourceScan
+from export.synthesis.scene import SynthesisSettings
 from export.training.augment import Poses, cut, cut_hu, other_scanner, sampling_grid
-from export.training.task import PHANTOM_WEIGHT, Example, Patches, TrainingTask, choose_places, dice_loss
+from export.training.task import PHANTOM_WEIGHT, Example, Patches, TrainingTask, choose_places
 
-AnatomySource = tuple[PackedScan, SourceScan | None, torch.device]
+#: How a body may lie against its header, as steps along z, y and x, each with its share of the patches.
+ORIENTATIONS = (
+    (0.77, np.diag([1, 1, 1])),
+    (0.10, np.diag([1, -1, -1])),  # Prone for supine.
+    (0.04, np.diag([-1, 1, -1])),  # Feet first for head first.
+    (0.02, np.diag([-1, -1, 1])),  # Both.
+    (0.02, np.diag([-1, 1, 1])),  # Slices in reverse.
+    (0.02, np.diag([1, 1, -1])),  # Mirrored, as in situs inversus.
+    (0.01, np.diag([1, -1, 1])),
+    (0.01, np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])),  # On either side.
+    (0.01, np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])),
+)
+#: The share of patches that are cut around each part. The rest are cut anywhere in the body.
+PLACES: dict[Part, float] = {Structure.TRUNK: 0.25, Chamber.LEFT_ATRIUM: 0.2, Chamber.RIGHT_VENTRICLE: 0.2}
+#: How far each part's middle may be shrunk or magnified, so that few hearts stand for strained ones too.
+SWELLINGS: dict[Part, tuple[float, float]] = {
+    Chamber.RIGHT_VENTRICLE: (-0.25, 0.45),
+    Chamber.LEFT_VENTRICLE: (-0.45, 0.3),
+}
+_SWELLING_VOXELS = 9
+CUT_OFF_SHARE = 0.3
+#: In voxels. It makes an empty answer to an empty truth perfect.
+_DICE_SLACK = 15
+#: Neighbouring voxels teach the same, and scoring every one would take a third of a step on a CPU.
+_LOSS_STRIDE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Body(Example):
+    #: The middle of each part in SWELLINGS that the scan shows.
+    middles_zyx: dict[Part, np.ndarray]
 
 
 @dataclass(frozen=True)
-class AnatomyTask(TrainingTask[AnatomySource]):
+class AnatomyTask(TrainingTask[Body]):
     name: str = "anatomy"
     design: Design = ANATOMY
-    synthesis: SynthesisSettings = field(
-        default_factory=lambda: SynthesisSettings(clots=(0, 12), trunk_hu=(70, 700), collapse=0.35)
-    )
+    synthesis: SynthesisSettings = field(default_factory=SynthesisSettings)
 
     def weight(self, scan: PackedScan) -> float:
-        return PHANTOM_WEIGHT if scan.phantom else 1
+        """A scan that was packed without chambers would teach that hearts have none."""
+        return 0 if scan.chambers is None else PHANTOM_WEIGHT if scan.phantom else 1
 
-    def load(self, scan: PackedScan, device: torch.device) -> AnatomySource:
-        return scan, SourceScan.of(scan.chest, device) if scan.chest else None, device
+    def load(self, scan: PackedScan, device: torch.device) -> Body:
+        assert scan.chambers is not None
+        hu, parts = scan.coded_hu.decode(), np.maximum(scan.labels, scan.chambers)
+        voxels = {part: np.argwhere(parts == part) for part in (*PLACES, *SWELLINGS) if part in parts}
+        places = [(share, voxels[part]) for part, share in PLACES.items() if part in voxels]
+        anywhere = np.argwhere((hu > SOLID_HU) | (parts > 0))[::101]
+        return Body(
+            upload(hu, device),
+            upload(parts, device),
+            [*places, (1 - sum(PLACES.values()), anywhere)],
+            {part: voxels[part].mean(axis=0) for part in SWELLINGS if part in voxels},
+        )
 
-    def example(self, rng: np.random.Generator, loaded: AnatomySource) -> Example:
-        scan, source, device = loaded
-        hu = upload(scan.coded_hu.decode(), device)
-        if source:
-            stride = BODY_SPACING_MM // CHEST_SPACING_MM
-            chest = synthesise_scene(rng, source, self.synthesis).hu[::stride, ::stride, ::stride]
-            hu[tuple(slice(a, a + n) for a, n in zip(source.chest.origin_zyx, chest.shape, strict=True))] = (
-                chest
-            )
-        places = [
-            (0.5, np.argwhere(scan.labels == Structure.TRUNK)),
-            (0.5, rng.uniform(0.15, 0.85, (64, 3)) * hu.shape),
-        ]
-        return Example(hu, upload(scan.labels, device), places)
+    def example(self, rng: np.random.Generator, body: Body) -> Body:
+        hu, parts = synthesise_body(rng, body.hu, body.target.byte())
+        return replace(body, hu=hu, target=parts.float())
 
     def patches(self, rng: np.random.Generator, example: Example, count: int, side: int) -> Patches:
-        centres = choose_places(rng, example.places, count) + rng.uniform(-0.25, 0.25, (count, 3)) * side
+        assert isinstance(example, Body)
+        centres = choose_places(rng, example.places, count) + rng.uniform(-0.2, 0.2, (count, 3)) * side
+        shares, frames = zip(*ORIENTATIONS, strict=True)
+        poses = Poses(turn_degrees=9, scale=0.11, warp=1.8)
         grid = sampling_grid(
-            rng, centres, (side,) * 3, Poses(turn_degrees=10, scale=0.13, warp=2.2), example.hu
+            rng, centres, (side,) * 3, poses, example.hu, rng.choice(frames, count, p=shares)
         )
+        for part, middle_zyx in example.middles_zyx.items():
+            grid = _swollen(grid, example.hu, middle_zyx, rng.uniform(*SWELLINGS[part]))
         hu = other_scanner(rng, cut_hu(example.hu, grid), most_noise_hu=70, fine=False)
-        scanned = _field_of_view(rng, count, side, hu.device)
-        target = cut(example.target, grid, "nearest") * scanned
-        return Patches(torch.where(scanned, hu, AIR_HU), target.byte(), grid)
+        target = cut(example.target, grid, "nearest")
+        if rng.random() < CUT_OFF_SHARE:
+            scanned = _field_of_view(rng, count, side, hu.device)
+            hu, target = torch.where(scanned, hu, AIR_HU), target * scanned
+        return Patches(hu, target.byte(), grid)
 
     def loss(self, logits: Tensor, target: Tensor) -> Tensor:
-        truth = (
-            target[:, None] == torch.arange(len(Structure), device=target.device)[:, None, None, None]
-        ).float()
-        said, true = (volume.transpose(0, 1)[1:] for volume in (logits.softmax(1), truth))
-        return -2 * (logits.log_softmax(1) * truth).sum(1).mean() + dice_loss(said, true, slack=50)
+        """Cross-entropy, and Dice so that the small parts count as much as the lungs."""
+        logs = logits.movedim(1, -1).flatten(0, -2)[::_LOSS_STRIDE].T.contiguous().log_softmax(0)
+        classes = target.flatten()[::_LOSS_STRIDE].long()
+        said, count = logs.exp(), len(PARTS)
+        right = logs.gather(0, classes[None])[0]
+        shared = torch.zeros(count, device=said.device).index_add(0, classes, right.exp())
+        total = said.sum(1) + torch.bincount(classes, minlength=count)
+        dice = (2 * shared + _DICE_SLACK) / (total + _DICE_SLACK)
+        return 1 - dice[1:].mean() - 2 * right.mean()
+
+
+def _swollen(grid: Tensor, like: Tensor, middle_zyx: np.ndarray, swelling: float) -> Tensor:
+    """Draws a sampling grid towards a point, which magnifies what lies there."""
+    sides = np.array(like.shape)
+    middle, scale = upload([((2 * middle_zyx + 1) / sides - 1)[::-1], sides[::-1] / 2], grid.device)
+    offset = grid - middle
+    squares = offset.square() @ (scale / _SWELLING_VOXELS).square()
+    return grid - swelling * offset * torch.exp(-squares.clamp(max=40) / 2)[..., None]
 
 
 def _field_of_view(rng: np.random.Generator, count: int, side: int, device: torch.device) -> Tensor:
     """Scans that end early or were reconstructed small, so that coverage is measured right up to the cut."""
-    ends = side * (0.5 + np.array([[-1], [1]]) * rng.uniform(0.05, 1.2, (2, count)))
-    circle = [*rng.uniform(0.3, 0.7, (2, count)) * side, rng.uniform(30, 130, count)]
+    ends = side * (0.5 + np.array([[-1], [1]]) * rng.uniform(0.05, 0.8, (2, count)))
+    circle = [*rng.uniform(0.3, 0.7, (2, count)) * side, rng.uniform(28, 80, count)]
     low, high, y, x, radius = upload([*ends, *circle], device)[:, :, None, None, None]
     index = torch.arange(side, device=device)
     z = index[:, None, None]

@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from appliance.analysis.anatomy.structures import ARTERIES, LUNGS, Structure
+from appliance.analysis.anatomy.structures import (
+    ARTERIES,
+    LUNGS,
+    PARTS,
+    Chamber,
+    Part,
+    Structure,
+    split_parts,
+)
 from appliance.domain.result import Side
 from appliance.imaging.grid import Floats, Grid
 from engines.arrays import Array, Region, array_module, ndimage_module, to_host
@@ -16,6 +24,9 @@ from engines.runner import Runner
 
 #: Smaller islands of lung are stray guesses: bowel gas, the air in a mattress.
 MIN_ISLAND_ML = 30
+#: A group of labels that stands apart, and is smaller than this share of the largest, is no part of the
+#: chest unless it lies above or below it. The foam in a table is as dense as lung.
+MIN_GROUP_SHARE = 0.2
 #: An embolus is looked for this many coarse voxels around the lungs and arteries, as clot may hide an artery.
 REACH = 2
 #: And this many around the trunk, since a main artery is easily taken for a vein or, full of clot, missed.
@@ -30,9 +41,16 @@ class Anatomy:
     grid: Grid
     #: A `Structure` for each voxel.
     labels: NDArray[np.uint8]
+    #: A `Chamber` or 0 for each voxel. None from a model that knows no chambers.
+    chambers: NDArray[np.uint8] | None = None
 
-    def mask(self, *structures: Structure) -> NDArray[np.bool_]:
-        return np.isin(self.labels, structures, kind="sort")
+    def mask(self, *parts: Part) -> NDArray[np.bool_]:
+        """A structure takes in its chambers."""
+        mask = np.zeros(self.labels.shape, bool)
+        for part in parts:
+            if (labels := self.chambers if isinstance(part, Chamber) else self.labels) is not None:
+                mask |= labels == int(part)
+        return mask
 
     @cached_property
     def lung_lps(self) -> Floats:
@@ -77,17 +95,33 @@ class Anatomy:
 def find_anatomy(runner: Runner, hu: Array, grid: Grid) -> Anatomy:
     coarse = Grid.upright(*_around_patient(hu, grid).bounds_lps(), runner.spec.spacing_mm)
     masks = segment(runner, hu, coarse.index_map(grid), coarse.shape_zyx).mask
+    found = [PARTS[name] for name in runner.spec.outputs]
     xp = array_module(hu)
-    labels = xp.zeros(coarse.shape_zyx, np.uint8)
-    lung = xp.zeros(coarse.shape_zyx, bool)
-    for name, mask in zip(runner.spec.outputs, masks, strict=True):
-        structure = Structure[name.upper()]
-        xp.copyto(labels, np.uint8(structure), where=mask)
-        if structure in LUNGS:
+    parts, lung = xp.zeros(coarse.shape_zyx, np.uint8), xp.zeros(coarse.shape_zyx, bool)
+    for part, mask in zip(found, masks, strict=True):
+        xp.copyto(parts, np.uint8(part), where=mask)
+        if part in LUNGS:
             lung |= mask
     islands, _ = ndimage_module(hu).label(lung)
     stray = xp.bincount(islands.ravel()) * coarse.voxel_ml < MIN_ISLAND_ML
-    return Anatomy(coarse, to_host(labels * ~(lung & stray[islands])))
+    labels, chambers = split_parts(without_outliers(to_host(parts * ~(lung & stray[islands]))))
+    return Anatomy(coarse, labels, chambers if set(Chamber) <= set(found) else None)
+
+
+def without_outliers(parts: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Clears what lies beside the chest. What lies above or below it may be parted by missing slices."""
+    # Every other voxel is enough to find the groups, once they have been widened to close small gaps.
+    groups, count = ndimage.label(ndimage.maximum_filter(parts[::2, ::2, ::2] > 0, 2))
+    if count < 2:
+        return parts
+    sizes = np.bincount(groups.ravel())
+    sizes[0] = 0
+    large = (sizes >= MIN_GROUP_SHARE * sizes.max())[groups]
+    _, rows, columns = ndimage.find_objects(large.view(np.uint8))[0]
+    box = slice(None), *(slice(max(2 * axis.start - 2, 0), 2 * axis.stop + 1) for axis in (rows, columns))
+    kept = np.zeros_like(parts)
+    kept[box] = parts[box]
+    return kept
 
 
 def _around_patient(hu: Array, grid: Grid) -> Grid:
