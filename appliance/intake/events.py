@@ -38,6 +38,10 @@ def watch(folder: Path, notify: Callable[[], None]) -> Iterator[None]:
             observer.start()
         except OSError as error:
             log.warning("The inbox gives no events (%s); relying on rescans.", error.strerror)
+        except RecursionError:
+            log.warning(
+                "The inbox gives no events, as its folders are nested too deeply; relying on rescans."
+            )
         else:
             stack.callback(observer.join)
             stack.callback(observer.stop)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from appliance.imaging.header import Header, read_headers
 from appliance.imaging.series import Series, group_series
-from appliance.intake.listing import Version, list_files
+from appliance.intake.listing import Pace, Version, list_files
 
 log = logging.getLogger(__name__)
 
@@ -52,29 +52,39 @@ class Inbox:
         self._headers: dict[Path, list[Header]] = {}
         self._arrivals: dict[str, Arrival] = {}
         self._unreadable: set[Path] = set()
+        self.pace = Pace()
         self.reachable = True
+
+    @property
+    def unreadable(self) -> int:
+        """How many files the system will not let it read."""
+        return len(self._unreadable)
 
     def rescan(self) -> dict[str, Arrival]:
         """Every series in the folder by its key, in order of arrival."""
-        listing = self._list()
-        if listing != self._listing or self._unreadable:
-            self._update(listing)
+        if self.pace.begin():
+            listing = self._list()
+            self.pace.end(changed=(changed := listing != self._listing))
+            if changed or self._unreadable:
+                self._update(listing)
         return self._arrivals
 
     def recall(self, folders: Iterable[Path]) -> bool:
         """Read these folders of archived files too, in place of any before. True if that is a change."""
         before, self._recalled = self._recalled, set(folders)
+        if before != self._recalled:
+            self.pace.hurry()
         return before != self._recalled
 
     def _list(self) -> dict[str, Version]:
-        listing, fault = list_files(self._folder)
+        listing, fault = list_files(self._folder, self.pace.folders)
         if fault and self.reachable:
             log.error("The inbox, or a folder in it, cannot be read (%s).", fault.strerror)
         elif not fault and not self.reachable:
             log.info("The whole inbox can be read again.")
         self.reachable = not fault
         for folder in (*self._received, *self._recalled):
-            listing |= list_files(folder)[0]
+            listing |= list_files(folder, self.pace.folders)[0]
         return listing
 
     def _update(self, listing: dict[str, Version]) -> None:
