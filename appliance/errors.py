@@ -16,6 +16,11 @@ class SettingError(InputError):
 class NotCandidateError(ClotwatchError):
     """The series is no CT pulmonary angiogram; its verdict is `skipped`."""
 
+    def __init__(self, message: str, *, shows_chest: bool = False) -> None:
+        super().__init__(message)
+        #: Whether it may have been made from a CT of the chest, which then must not pass in silence.
+        self.shows_chest = shows_chest
+
 
 class UnreadableSeriesError(ClotwatchError):
     """The series may be an angiogram but yields no volume; its verdict is `not_assessable`."""

@@ -100,7 +100,7 @@ class Analyser:
             with stages.run("read") as report:
                 volume = read_volume(series, report, decoder)
         except NotCandidateError as error:
-            seen = Assessment(Verdict.SKIPPED, str(error))
+            seen = Assessment(Verdict.SKIPPED, str(error), quality=Quality(shows_chest=error.shows_chest))
         except UnreadableSeriesError as error:
             seen = Assessment(Verdict.NOT_ASSESSABLE, str(error), quality=Quality(incomplete=True))
         else:

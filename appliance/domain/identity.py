@@ -21,7 +21,7 @@ class Patient(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def display_name(self) -> str:
-        return " ".join(self.name.rstrip("^= ").replace("^", " ").split())
+        return " ".join(filter(None, re.split("[ ^]", self.name.rstrip("^= "))))
 
     def is_same(self, other: "Patient") -> bool:
         """Whether the name, ID and birth date agree. Senders differ on whether they state the rest."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from hashlib import blake2b
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,6 +15,8 @@ from appliance.imaging.pixels import Hounsfield, SliceError
 #: The same limit holds for the step from one slice to the next, which there never passed twice the usual.
 MAX_DEPARTURE_HU = 50
 MAX_NAMED_RUNS = 4
+#: Noise alone gives a slice more shades than this.
+_LEAST_NOISY_SHADES = 32
 
 
 def find_garbled(hu: Hounsfield, seen: list[int]) -> list[int]:
@@ -27,6 +30,24 @@ def find_garbled(hu: Hounsfield, seen: list[int]) -> list[int]:
     windows = sliding_window_view(np.pad(samples, [(2, 2), (0, 0), (0, 0)], "reflect"), 5, axis=0)
     departures = np.abs(samples - np.sort(windows)[..., 2]).mean(axis=(1, 2))
     return [seen[index] for index in _outliers(departures)]
+
+
+def find_copies(hu: Hounsfield, seen: list[int]) -> list[int]:
+    """The slices whose picture is that of another slice, pixel for pixel, which noise never allows.
+
+    A picture without noise is no copy: exporters add blank ones beyond the patient.
+    """
+    alike: dict[bytes, list[int]] = defaultdict(list)
+    samples = _sample(hu)
+    for z in seen:
+        alike[samples[z].tobytes()].append(z)
+    copies, originals = [], set()
+    for z in sorted(z for group in alike.values() if len(group) > 1 for z in group):
+        if (checksum := blake2b(hu[z].data).digest()) not in originals:
+            originals.add(checksum)
+        elif len(np.unique(samples[z])) >= _LEAST_NOISY_SHADES:
+            copies.append(z)
+    return copies
 
 
 def describe_breaks(hu: Hounsfield, lost: Collection[int]) -> list[str]:

@@ -1,42 +1,42 @@
 """What grouping and stacking need to know about one file."""
 
-import re
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from io import BytesIO
 from pathlib import Path
-from typing import IO, BinaryIO, cast
 
-from pydicom.uid import MediaStorageDirectoryStorage
+from pydicom import uid
+from pydicom.datadict import dictionary_description
 
-from appliance.imaging import identity, kinds, zips
-from appliance.imaging.elements import MAGIC, PREAMBLE_BYTES, Elements, Outline, outline
+from appliance.imaging import identity, kinds
+from appliance.imaging.containers import Source
+from appliance.imaging.elements import MAX_TEXT_BYTES, Elements, ExcessError, MalformedError
+from appliance.imaging.outline import Outline
 from appliance.imaging.slices import MAX_TILT_DEGREES, PixelData, Slice, frames_of, place
 from appliance.imaging.study import Study
 
 PHANTOM_MODEL = f"{kinds.MANUFACTURER} phantom"
-#: The start of a file, which is enough to tell what it is and whether it was replaced.
+#: The start of a file, which is enough to tell whether it is DICOM and whether it was replaced.
 HEAD_BYTES = 8192
-MAX_FILE_BYTES = 4 << 30
 
-_DICOM_SUFFIXES = {".dcm", ".dicom", ".dic", ".ima"}
-#: Without a preamble, a file opens with an early element of group 2 or group 8.
-_BARE_DATASET = re.compile(rb"[\x02\x08]\0[\0-\x20]\0([A-Z]{2}|.\0\0\0)", re.DOTALL)
-#: Text, JPEG, PNG, zip, and the resource forks that macOS leaves beside each file.
-_FOREIGN = re.compile(rb"[\t\n\r -~]+\Z|\xff\xd8\xff|\x89PNG|PK\x03\x04|\0\x05\x16\x07")
+_IDENTIFIERS = ("PatientName", "PatientID", "AccessionNumber", "StudyInstanceUID", "SeriesInstanceUID")
+_ALWAYS_LOSSY = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless}
+_PERHAPS_LOSSY = {*uid.JPEG2000TransferSyntaxes, *uid.JPEGLSTransferSyntaxes}
+#: No lossless codec shrinks a picture of a patient this far, so a stream that is smaller has lost detail.
+_MAX_LOSSLESS_RATIO = 12
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    #: The file, or the zip archive that holds it.
+    #: The file, or the archive that holds it.
     path: Path
     #: False for a file that is cut short, which may only mean that it is still being written.
     whole: bool = False
     #: The key of the file's series; None if the file breaks off before it has said enough.
     key: str | None = None
     family: str | None = None
+    #: What the files of one scan share even if each was given UIDs of its own; None unless it is one slice.
+    likeness: str | None = None
     study_uid: str = ""
     series_uid: str = ""
     instance_uid: str = ""
@@ -45,72 +45,26 @@ class Header:
     #: Whether other patients' files may bear all the same UIDs.
     anonymous: bool = False
     #: What the file is, if it holds nothing that could be a slice of an angiogram.
-    refusal: str | None = None
+    refusal: kinds.Refusal | None = None
     slices: tuple[Slice, ...] = ()
+    #: Its refused images that were made from a scan, such as MIPs. They tell which body part was scanned.
+    renderings: tuple[Slice, ...] = ()
     #: How many of its images do not say where they lie.
     unplaced: int = 0
-    mentions_tracking: bool = False
+    traits: kinds.Traits = field(default_factory=kinds.Traits)
     study: Study = field(default_factory=Study)
     #: The scanner's station name, or else its model.
     scanner: str = ""
-    #: Whether its kernel is one for lung or bone, under which noise drowns small clots.
-    sharp: bool = False
-    #: Why a file that may hold a scan was not opened. It stands as a series of its own.
+    #: Why a file that may hold a scan is not read, and what to do.
     unopened: str | None = None
     #: What the system said, if it would not let the file be read.
     denied: str | None = None
+    #: Whether it is a NIfTI or NRRD file.
+    image_file: bool = False
 
 
-def read_headers(path: Path) -> list[Header]:
-    """One for a DICOM file, one for each in a zip, and none for what is plainly neither, or is gone.
-
-    Damage never raises.
-    """
-    try:
-        if not path.is_file():
-            return []
-        with path.open("rb") as file:
-            if not zips.is_zip(path, file.read(4)):
-                return list(_read(file, path.stat().st_size, path))
-        return _read_zip(path)
-    except FileNotFoundError:
-        return []
-    except OSError as error:
-        return [Header(path, denied=error.strerror)] if _was_dicom(b"", path) else []
-
-
-def _read_zip(path: Path) -> list[Header]:
-    headers: list[Header] = []
-    try:
-        archive = zips.open_zip(path)
-        if excess := zips.past_limits(archive):
-            return [_unopened(path, f"the zip archive {excess}; send one study at a time")]
-        for member in (member for member in archive.infolist() if not member.is_dir()):
-            with archive.open(member) as file:
-                headers += _read(file, member.file_size, path, member.filename)
-    except (*zips.FAULTS, OSError):
-        return [_unopened(path, "the zip archive is cut short, damaged or encrypted; send its files instead")]
-    return headers
-
-
-def _read(file: IO[bytes], size: int, path: Path, member: str = "") -> Iterator[Header]:
-    file.seek(0)
-    head = file.read(HEAD_BYTES)
-    if member and zips.is_zip(Path(member), head):
-        yield _unopened(path, "the zip archive holds another, which was not opened; send that one by itself")
-    elif not _is_dicom(head):
-        if _was_dicom(head, Path(member) if member else path):
-            yield Header(path)
-    elif size > MAX_FILE_BYTES:
-        yield _unopened(path, f"a file is past the limit of {MAX_FILE_BYTES >> 30} GiB; send the chest alone")
-    else:
-        # Seeking back in a zip's member would inflate it anew each time.
-        found = outline(BytesIO(head + file.read()) if member else cast(BinaryIO, file))
-        if kinds.sop_class(found.elements) != MediaStorageDirectoryStorage:
-            yield _describe(path, member, found, fingerprint(head))
-
-
-def _unopened(path: Path, why: str) -> Header:
+def unopened(path: Path, why: str) -> Header:
+    """The header of a file that may hold a scan and is not read. It stands as a series of its own."""
     key = identity.digest(str(path.absolute()))
     return Header(path, key=key, family=key, unopened=why)
 
@@ -119,23 +73,10 @@ def fingerprint(content: bytes) -> int:
     return zlib.crc32(content[:HEAD_BYTES])
 
 
-def _is_dicom(head: bytes) -> bool:
-    return head.startswith(MAGIC, PREAMBLE_BYTES) or bool(_BARE_DATASET.match(head))
-
-
-def _was_dicom(head: bytes, path: Path) -> bool:
-    """Whether a file without DICOM's signature may be a slice that has lost it."""
-    if path.suffix.lower() in _DICOM_SUFFIXES:
-        return not _FOREIGN.match(head)
-    # Slices are numbered; the empty files that mark or lock a folder are not.
-    numbered = bool(re.search(r"\d", path.name)) and not path.suffix[1:].isalpha()
-    return numbered and MAGIC.startswith(head.lstrip(b"\0"))
-
-
-def _describe(path: Path, member: str, found: Outline, checksum: int) -> Header:
+def describe(source: Source, found: Outline, checksum: int) -> Header:
     file = found.elements
     header = Header(
-        path,
+        source.path,
         study_uid=file.code("StudyInstanceUID"),
         series_uid=file.code("SeriesInstanceUID"),
         instance_uid=file.code("SOPInstanceUID") or file.code("MediaStorageSOPInstanceUID"),
@@ -143,20 +84,30 @@ def _describe(path: Path, member: str, found: Outline, checksum: int) -> Header:
         phantom=file.code("ManufacturerModelName") == PHANTOM_MODEL,
         anonymous=identity.is_anonymous(file),
         refusal=kinds.object_refusal(file),
-        mentions_tracking=kinds.mentions_tracking(file),
+        traits=kinds.Traits.of(file),
         study=Study.of(file),
         scanner=file.text("StationName") or file.text("ManufacturerModelName"),
-        sharp=kinds.is_sharp(file),
     )
     if header.refusal and (found.whole or found.pixel_offset):
         return _identified(header, found, file)
-    if found.pixel_offset:
-        # Functional groups are parsed only now, and may be malformed in any way.
-        with suppress(Exception):
-            return _with_slices(
-                header, found, _pixel_data(header, member, found, found.pixel_offset, checksum)
-            )
+    excess = found.excess or _overlong_identifier(file)
+    if found.pixel_offset and not excess:
+        # Functional groups are parsed only now.
+        with suppress(MalformedError):
+            try:
+                return _with_slices(header, found, _pixel_data(header, source, found, checksum))
+            except ExcessError as error:
+                excess = str(error)
+    if excess:
+        why = f"a file {excess}; send the scanner's original images"
+        return replace(_identified(header, found, file), unopened=why)
     return header
+
+
+def _overlong_identifier(file: Elements) -> str | None:
+    for keyword in filter(file.is_too_long, _IDENTIFIERS):
+        return f"has a {dictionary_description(keyword)} past the limit of {MAX_TEXT_BYTES:,} bytes"
+    return None
 
 
 def _identified(header: Header, found: Outline, image: Elements) -> Header:
@@ -167,41 +118,56 @@ def _identified(header: Header, found: Outline, image: Elements) -> Header:
 
 
 def _with_slices(header: Header, found: Outline, pixels: PixelData) -> Header:
-    images = list(frames_of(found.elements))
-    slices, refusals = [], []
+    images = frames_of(found.elements)
+    slices, renderings, refusals = [], [], []
     for frame, image in enumerate(images):
-        placed = place(image, pixels, frame)
-        if refusal := kinds.image_refusal(image):
+        placed, refusal = place(image, pixels, frame), kinds.image_refusal(image)
+        if not refusal and placed and placed.plane.tilt_degrees > MAX_TILT_DEGREES:
+            refusal = kinds.REFORMAT
+        if refusal:
             refusals.append(refusal)
-        elif placed and placed.plane.tilt_degrees > MAX_TILT_DEGREES:
-            refusals.append("a coronal or sagittal reformat")
-        elif placed:
+        if placed and not refusal:
             slices.append(placed)
-    unplaced = max(len(images), pixels.frames) - len(slices) - len(refusals)
+        elif placed and refusal and refusal.is_rendering:
+            renderings.append(placed)
     return replace(
         _identified(header, found, images[0]),
+        likeness=identity.likeness(images[0], slices[0].plane) if len(slices) == len(images) == 1 else None,
         refusal=refusals[0] if len(refusals) == len(images) else None,
         slices=tuple(slices),
-        unplaced=unplaced,
+        renderings=tuple(renderings),
+        unplaced=max(len(images), pixels.frames) - len(slices) - len(refusals),
     )
 
 
-def _pixel_data(header: Header, member: str, found: Outline, offset: int, checksum: int) -> PixelData:
+def _pixel_data(header: Header, source: Source, found: Outline, checksum: int) -> PixelData:
     file = found.elements
     padding = (file.word("PixelPaddingValue"), file.word("PixelPaddingRangeLimit"))
+    frames, bits = max(int(file.number("NumberOfFrames") or 1), 1), file.word("BitsAllocated") or 0
     return PixelData(
-        header.path,
-        member,
+        source,
         kinds.sop_class(file),
         header.instance_uid,
         checksum,
         found.whole,
         found.syntax,
-        offset,
+        found.pixel_offset or 0,
         found.pixel_length,
-        frames=int(file.number("NumberOfFrames") or 1),
-        bits_allocated=(file.word("BitsAllocated") or 0) * (file.word("SamplesPerPixel") or 1),
-        bits_stored=min(file.word("BitsStored") or 16, 16),
+        frames=frames,
+        bits_allocated=bits if (file.word("SamplesPerPixel") or 1) == 1 else 0,
+        bits_stored=min(file.word("BitsStored") or bits, bits),
         signed=file.word("PixelRepresentation") == 1,
         padding=tuple(value for value in padding if value is not None),
+        lossy_ratio=_lossy_ratio(found, frames),
     )
+
+
+def _lossy_ratio(found: Outline, frames: int) -> float | None:
+    """The stream's own size counts as well as the tags, since exporters drop them."""
+    file, measured = found.elements, 1.0
+    if found.pixel_bytes and found.syntax in _ALWAYS_LOSSY | _PERHAPS_LOSSY:
+        measured = 2 * frames * (file.word("Rows") or 0) * (file.word("Columns") or 0) / found.pixel_bytes
+    marked = file.code("LossyImageCompression") == "01" or found.syntax in _ALWAYS_LOSSY
+    stated = file.numbers("LossyImageCompressionRatio")
+    ratio = max(1.0, measured, *stated)
+    return ratio if marked or ratio > _MAX_LOSSLESS_RATIO else None

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from appliance.domain.identity import is_unique
 from appliance.imaging.elements import Elements
-from appliance.imaging.slices import plane_of
+from appliance.imaging.slices import Plane, plane_of
 
 _SERIES = ("StudyInstanceUID", "SeriesInstanceUID", "PatientID")
 _PATIENT_AND_SPACE = ("PatientName", "PatientBirthDate", "FrameOfReferenceUID")
@@ -21,6 +21,7 @@ _CIRCUMSTANCES = (
     "StudyID",
     "StudyTime",
 )
+_RECONSTRUCTION = ("SeriesNumber", "SeriesDescription", "ConvolutionKernel", "ManufacturerModelName")
 
 
 def why_held(study_uid: str) -> str | None:
@@ -45,16 +46,20 @@ def series_key(file: Elements, image: Elements) -> str:
     """A name for the series that any one of its files gives. `image` is the file's first frame."""
     parts: list[object] = [family(file), _values(file, _PATIENT_AND_SPACE)]
     if not is_unique(file.code("SeriesInstanceUID")):
-        parts += [_values(file, _CIRCUMSTANCES), _geometry(image)]
+        parts += [_values(file, _CIRCUMSTANCES), _geometry(image, plane_of(image))]
     return digest(*parts)
+
+
+def likeness(image: Elements, plane: Plane) -> str:
+    """What the slices of one series have in common, leaving out every UID and the patient."""
+    return digest(_values(image, _RECONSTRUCTION), _geometry(image, plane))
 
 
 def digest(*parts: object) -> str:
     return sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def _geometry(image: Elements) -> list[int]:
-    plane = plane_of(image)
+def _geometry(image: Elements, plane: Plane | None) -> list[int]:
     if plane is None:
         return []
     lengths = [*plane.shape_yx, *plane.spacing_yx_mm, *plane.cosines, image.number("SliceThickness") or 0]

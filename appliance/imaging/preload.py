@@ -17,8 +17,8 @@ SETTLED_NS = 20_000_000
 
 
 def worth_preloading(image: Slice) -> bool:
-    """Uncompressed pixels are read as fast as they are copied."""
-    return image.pixels.whole and image.pixels.length is None
+    """Uncompressed pixels are read as fast as they are copied, and a tar's members only all together."""
+    return image.pixels.whole and image.pixels.length is None and not image.pixels.source.is_in_tar
 
 
 class Preloader:

@@ -3,14 +3,16 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
 from appliance.domain.identity import is_unique
 from appliance.errors import InputError
-from appliance.imaging.header import Header, read_headers
+from appliance.imaging.files import read_headers
+from appliance.imaging.header import Header
 from appliance.imaging.identity import digest
+from appliance.imaging.scattered import join_scattered
 from appliance.imaging.study import Study
 from appliance.imaging.volume import MAX_SLICE_MM
 
@@ -30,6 +32,10 @@ class Series:
     files: tuple[Path, ...]
     phantom: bool
     headers: tuple[Header, ...] = field(default=(), repr=False)
+    #: Why its files cannot be trusted to be one scan, if they cannot.
+    unusable: str | None = None
+    #: Whether it is a NIfTI or NRRD file that is to be read. The inbox reads none, as they name no patient.
+    image_file: bool = False
 
     @property
     def study(self) -> Study:
@@ -43,19 +49,20 @@ class Series:
         return digest(self.study_uid, patient) if is_unique(self.study_uid) else self.key
 
     @property
-    def rank(self) -> tuple[bool, bool, bool, int]:
+    def rank(self) -> tuple[int, ...]:
         """Of a study's series, the one that is likeliest to be its best angiogram has the lowest."""
-        first = self.headers[0]
+        first, traits = self.headers[0], self.headers[0].traits
+        few = not first.slices or self.slices < FEW_SLICES
         thick = any((image.thickness_mm or 0) > MAX_SLICE_MM for image in first.slices[:1])
-        return not first.slices or self.slices < FEW_SLICES, thick, first.sharp, -self.slices
+        return few, thick, bool(traits.described_as), traits.derived, traits.sharp, -self.slices
 
 
 def find_series(paths: Iterable[Path]) -> list[Series]:
-    """Every series in the given files and folders."""
+    """Every series in the given files and folders. Each NIfTI or NRRD file is one."""
     paths = list(paths)
     files = list(dict.fromkeys(file for path in paths for file in _walk(path)))
     if headers := [header for file in files for header in read_headers(file)]:
-        return group_series(headers)
+        return [_as_image_file(s) if s.headers[0].image_file else s for s in group_series(headers)]
     raise InputError(f"no DICOM files were found in {', '.join(map(str, paths))}; give a CT series' folder")
 
 
@@ -68,13 +75,22 @@ def group_series(headers: Iterable[Header]) -> list[Series]:
             stacks[header.key].append(header)
         else:
             strays.append(header)
-    groups = defaultdict(list, {key: list(stack) for key, stack in stacks.items()})
-    folders = {key: {header.path.parent for header in stack} for key, stack in stacks.items() if strays}
+    joined = join_scattered(stacks)
+    groups = defaultdict(list, {key: list(stack.headers) for key, stack in joined.items()})
+    folders = {key: {header.path.parent for header in group} for key, group in groups.items() if strays}
     for stray in strays:
-        homes = [key for key, stack in stacks.items() if _may_belong(stray, stack[0], folders[key])]
+        homes = [key for key in joined if _may_belong(stray, groups[key][0], folders[key])]
         for key in homes or [stray.key or _orphan_key(stray)]:
             groups[key].append(stray)
-    return [_series(key, group) for key, group in groups.items()]
+    return [
+        _series(key, group, joined[key].doubt if key in joined else None) for key, group in groups.items()
+    ]
+
+
+def _as_image_file(series: Series) -> Series:
+    from appliance.imaging.image_files import count_slices  # nibabel is slow to load.
+
+    return replace(series, slices=count_slices(series.files[0]), image_file=True)
 
 
 def _may_belong(stray: Header, member: Header, folders: set[Path]) -> bool:
@@ -87,33 +103,45 @@ def _orphan_key(stray: Header) -> str:
     return digest(stray.series_uid if is_unique(stray.series_uid) else str(stray.path.parent.absolute()))
 
 
-def _series(key: str, group: list[Header]) -> Series:
+def _series(key: str, group: list[Header], doubt: str | None) -> Series:
     headers = sorted(group, key=lambda header: (not header.slices, not header.whole))
     first = headers[0]
     positions = {tuple(round(mm, 2) for mm in s.position_lps) for header in headers for s in header.slices}
     return Series(
         key,
-        first.study_uid,
-        first.series_uid,
+        # A UID that each file has for itself names no study or series, and changes as files arrive.
+        _only({header.study_uid for header in headers if header.slices}, first.study_uid),
+        _only({header.series_uid for header in headers if header.slices}, first.series_uid),
         first.accession,
         slices=len(positions) or len(headers),
         files=tuple(dict.fromkeys(header.path for header in headers)),
         phantom=first.phantom,
         headers=tuple(headers),
+        unusable=doubt,
     )
 
 
+def _only(uids: set[str], uid: str) -> str:
+    return uid if len(uids) <= 1 else ""
+
+
 def _walk(path: Path) -> Iterator[Path]:
+    """Keeps its own list of folders, since `os.walk` recurses and folders may be nested without end."""
     try:
-        path.stat()
-        if path.is_file():
-            path.open("rb").close()
+        if not path.is_dir():
+            path.stat()
+            if path.is_file():
+                path.open("rb").close()
+            yield path.absolute()
+            return
+        folders = [path.absolute()]
+        while folders:
+            with os.scandir(folders.pop()) as entries:
+                found = [(Path(entry.path), entry.is_dir(follow_symlinks=False)) for entry in entries]
+            folders += [inner for inner, is_folder in found if is_folder]
+            yield from (inner for inner, is_folder in found if not is_folder)
     except OSError as error:
         _refuse(error)
-    if not path.is_dir():
-        yield path.absolute()
-    for folder, _, names in os.walk(path.absolute(), onerror=_refuse) if path.is_dir() else ():
-        yield from (Path(folder, name) for name in names)
 
 
 def _refuse(error: OSError) -> NoReturn:

@@ -1,27 +1,28 @@
 """Lays slices out on one regular grid, by their positions alone."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from appliance.errors import UnreadableSeriesError
 from appliance.imaging.grid import Floats, Grid
+from appliance.imaging.kinds import is_derived
 from appliance.imaging.slices import Plane, Slice
+from appliance.imaging.spacing import space_slices
 
 MAX_MATRIX = 2048
 MAX_SLICES = 8192
 MAX_VOXELS = 1 << 31
 MAX_LENGTH_MM = 2500
+#: No gantry is a metre wide. The networks' memory grows with the space that a scan spans, not its pixels.
+MAX_WIDTH_MM = 1200
 PIXEL_RANGE_MM = (0.05, 10.0)
 #: The thinnest CT slices lie 0.1 mm apart; images that are closer than this show the same place.
 SAME_POSITION_MM = 0.04
 #: Slices that stray further sideways from the stack's axis would put findings in the wrong place.
 MAX_SIDEWAYS_MM = 2.0
-#: Slices that lie further apart than this, in thicknesses, leave over a fifth of the tissue unseen.
-MAX_PITCH = 1.25
 
 _ORIGINALS = "send the scanner's original axial series"
 
@@ -64,40 +65,49 @@ def lay_out(slices: Sequence[Slice]) -> Stack:
         raise UnreadableSeriesError("the series holds only one slice; send the whole series")
     leaders = [place[0] for place in places]
     heights = heights_mm(leaders, plane)
-    _check_plane(plane, heights[-1] - heights[0])
-    indices, even = number_slices(heights)
-    grid = _grid(leaders, plane, int(indices[-1]) + 1)
+    _check_plane(plane.shape_yx, plane.spacing_yx_mm, heights[-1] - heights[0])
+    thicknesses = np.array([max(image.thickness_mm or 0, 0) for image in leaders])
+    spacing = space_slices(heights, thicknesses)
+    grid = checked_grid(
+        _affine(leaders, int(spacing.indices[-1])), (int(spacing.indices[-1]) + 1, *plane.shape_yx)
+    )
     _check_alignment(leaders, grid)
     slots: list[tuple[Slice, ...]] = [()] * grid.shape_zyx[0]
-    for z, place in zip(indices, places, strict=True):
+    for z, place in zip(spacing.indices, places, strict=True):
         slots[z] = slots[z] or tuple(place)
-    step_mm = round(float((heights[-1] - heights[0]) / indices[-1]), 3)
-    thickness_mm = max(max(image.thickness_mm or 0 for image in leaders), 0) or step_mm
-    defects = _spacing_defects(heights, step_mm, thickness_mm, even=even)
-    return Stack(grid, tuple(slots), max(step_mm, thickness_mm), even, defects)
+    step_mm = round(float((heights[-1] - heights[0]) / spacing.indices[-1]), 3)
+    return Stack(grid, tuple(slots), max(step_mm, float(thicknesses.max())), spacing.even, spacing.defects)
 
 
-def number_slices(heights: Floats) -> tuple[NDArray[np.intp], bool]:
-    """The grid index nearest to each of the rising heights, and whether they truly lie on that grid."""
-    gaps, offsets = np.diff(heights), heights - heights[0]
-    # Missing slices only ever widen a gap, so the step is among the narrow ones. The mean undoes rounding.
-    narrow = np.quantile(gaps, 0.25, method="lower")
-    step = gaps[np.abs(gaps / narrow - 1) < 0.4].mean()
-    indices = np.concatenate([[0], np.rint(gaps / step).cumsum()]).astype(np.intp)
-    if np.diff(indices).all() and np.abs(offsets / offsets[-1] * indices[-1] - indices).max() < 0.5:
-        return indices, True
-    return np.rint(offsets / offsets[-1] * np.rint(offsets[-1] / step)).astype(np.intp), False
+def checked_grid(affine: Floats, shape_zyx: tuple[int, int, int]) -> Grid:
+    """The grid, unless a volume on it would be past a limit."""
+    grid, (depth, rows, columns) = Grid(shape_zyx, affine), shape_zyx
+    low, high = grid.bounds_lps()
+    across_mm, length_mm = max((high - low)[:2]), (depth - 1) * abs(affine[2, 0])
+    _check_plane((rows, columns), grid.spacing_mm[1:], length_mm)
+    if depth > MAX_SLICES or depth * rows * columns > MAX_VOXELS:
+        raise UnreadableSeriesError(
+            f"{depth} slices of {rows} x {columns} are past the limit of {MAX_SLICES} slices "
+            f"or {MAX_VOXELS:,} voxels; send the chest alone"
+        )
+    if across_mm > MAX_WIDTH_MM:
+        raise UnreadableSeriesError(
+            f"the pixel spacing and positions make the scan {across_mm:.6g} mm wide, "
+            f"past the limit of {MAX_WIDTH_MM} mm; {_ORIGINALS}"
+        )
+    return grid
 
 
-def _preference(image: Slice) -> tuple[bool, int, str]:
-    return not image.pixels.whole, image.acquisition, str(image.pixels.path)
+def _preference(image: Slice) -> tuple[bool, bool, float, str]:
+    tags = image.pass_tags
+    return not image.pixels.whole, is_derived(tags.image_type), tags.acquisition, str(image.pixels.path)
 
 
-def _check_plane(plane: Plane, length_mm: float) -> None:
-    (rows, columns), (finest, coarsest) = plane.shape_yx, PIXEL_RANGE_MM
+def _check_plane(shape_yx: tuple[int, int], spacing_yx_mm: Iterable[float], length_mm: float) -> None:
+    (rows, columns), (finest, coarsest) = shape_yx, PIXEL_RANGE_MM
     if max(rows, columns) > MAX_MATRIX:
         cause = f"the matrix of {rows} x {columns} is past the limit of {MAX_MATRIX} x {MAX_MATRIX}"
-    elif not all(finest <= mm <= coarsest for mm in plane.spacing_yx_mm):
+    elif not all(finest <= mm <= coarsest for mm in spacing_yx_mm):
         cause = f"the pixel spacing is outside the limits of {finest:g} to {coarsest:g} mm"
     elif length_mm > MAX_LENGTH_MM:
         cause = f"the slice positions span {length_mm:.6g} mm, past the limit of {MAX_LENGTH_MM} mm"
@@ -106,35 +116,16 @@ def _check_plane(plane: Plane, length_mm: float) -> None:
     raise UnreadableSeriesError(f"{cause}; {_ORIGINALS}")
 
 
-def _grid(leaders: Sequence[Slice], plane: Plane, depth: int) -> Grid:
-    rows, columns = plane.shape_yx
-    if depth > MAX_SLICES or depth * rows * columns > MAX_VOXELS:
-        raise UnreadableSeriesError(
-            f"{depth} slices of {rows} x {columns} are past the limit of {MAX_SLICES} slices "
-            f"or {MAX_VOXELS:,} voxels; send the chest alone"
-        )
+def _affine(leaders: Sequence[Slice], steps: int) -> Floats:
     first, last = np.array(leaders[0].position_lps), np.array(leaders[-1].position_lps)
     affine = np.eye(4)
     # The step comes from the positions, not the normal: under gantry tilt the two differ.
-    affine[:3] = np.column_stack([(last - first) / (depth - 1), plane.axes_yx, first])
-    return Grid((depth, rows, columns), affine)
+    affine[:3] = np.column_stack([(last - first) / steps, leaders[0].plane.axes_yx, first])
+    return affine
 
 
 def _check_alignment(leaders: Sequence[Slice], grid: Grid) -> None:
     corners_yx = grid.to_index([image.position_lps for image in leaders])[:, 1:]
     sideways_mm = np.linalg.norm(corners_yx * grid.spacing_mm[1:], axis=1).max()
-    if sideways_mm > MAX_SIDEWAYS_MM or grid.spacing_mm[0] > MAX_LENGTH_MM:
+    if sideways_mm > MAX_SIDEWAYS_MM:
         raise UnreadableSeriesError(f"the slices do not line up along one axis; {_ORIGINALS}")
-
-
-def _spacing_defects(heights: Floats, step_mm: float, thickness_mm: float, *, even: bool) -> tuple[str, ...]:
-    if not even:
-        gaps = np.diff(heights)
-        cause = (
-            f"slices are unevenly spaced ({gaps.min():.3g} to {gaps.max():.3g} mm), so some may be missing"
-        )
-    elif step_mm > MAX_PITCH * thickness_mm:
-        cause = f"slices of {thickness_mm:g} mm lie {step_mm:g} mm apart, so those between them are missing"
-    else:
-        return ()
-    return (f"{cause}; send the whole series, in contiguous slices",)

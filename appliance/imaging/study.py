@@ -6,8 +6,6 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 
 from pydicom.datadict import keyword_dict
-from pydicom.dataelem import RawDataElement
-from pydicom.tag import Tag
 
 from appliance.domain.identity import Patient
 from appliance.imaging.elements import Elements
@@ -43,10 +41,7 @@ class Study:
 
     @cached_property
     def text(self) -> dict[str, str]:
-        file = Elements(
-            (tag, RawDataElement(Tag(tag), None, len(value), value, 0, True, True))
-            for tag, value in zip(map(keyword_dict.__getitem__, KEYWORDS), self.values, strict=True)
-        )
+        file = Elements(zip(map(keyword_dict.__getitem__, KEYWORDS), self.values, strict=True))
         return {keyword: file.text(keyword) for keyword in KEYWORDS}
 
     @property

@@ -29,3 +29,5 @@ class Volume:
     #: The DICOM image at each z, if it came from DICOM; None where one is missing.
     images: tuple[Slice | None, ...] = ()
     of_a_child: bool = False
+    #: Why the pictures may be no plain slices, each with what to do. They bar any verdict on emboli.
+    doubts: tuple[str, ...] = ()

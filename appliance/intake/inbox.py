@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from appliance.imaging.header import Header, read_headers
+from appliance.imaging.files import read_headers
+from appliance.imaging.header import Header
 from appliance.imaging.series import Series, group_series
 from appliance.intake.listing import Pace, Version, list_files
 
@@ -143,7 +144,7 @@ class Inbox:
         """
 
         def places(header: Header) -> set[object]:
-            return {(header.key, image.acquisition, image.position_lps) for image in header.slices}
+            return {(header.key, image.pass_tags, image.position_lps) for image in header.slices}
 
         if not self._recalled:
             return headers

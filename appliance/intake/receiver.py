@@ -13,8 +13,8 @@ from uuid import uuid4
 
 from appliance.domain.faults import Fault
 from appliance.domain.states import Transfer
-from appliance.imaging.elements import outline
-from appliance.imaging.header import MAX_FILE_BYTES
+from appliance.imaging.files import MAX_FILE_BYTES
+from appliance.imaging.outline import outline
 from appliance.intake.inbox import Arrival
 from appliance.storage import make_private_folder, write_atomically
 

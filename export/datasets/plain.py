@@ -4,8 +4,9 @@ from functools import partial
 from pathlib import Path
 
 from appliance.errors import InputError
+from appliance.imaging.formats import IMAGE_FILE_SUFFIXES
+from appliance.imaging.image_files import image_name
 from export.datasets.case import Case
-from export.datasets.images import SUFFIXES, image_name
 from export.datasets.scans import read_pair
 
 
@@ -30,7 +31,9 @@ def _by_name(folder: Path) -> dict[str, Path]:
     for path in sorted(folder.glob("[!.]*")):
         name = path.name if path.is_dir() else image_name(path)
         if name is None:
-            raise InputError(f"{path} is not a folder or a {', '.join(SUFFIXES)} file; convert or remove it")
+            raise InputError(
+                f"{path} is not a folder or a {', '.join(IMAGE_FILE_SUFFIXES)} file; convert or remove it"
+            )
         if paths.setdefault(name, path) != path:
             raise InputError(f"{paths[name]} and {path} have the same name; remove one")
     return paths

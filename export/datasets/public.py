@@ -16,9 +16,9 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from appliance.errors import InputError
+from appliance.imaging.image_files import read_image
 from appliance.imaging.reader import read_volume
 from export.datasets.case import Case, LabelledScan
-from export.datasets.images import read_image
 from export.datasets.scans import label_by_index, only_series, read_pair
 
 

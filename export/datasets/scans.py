@@ -9,11 +9,11 @@ from scipy import ndimage
 
 from appliance.errors import InputError
 from appliance.imaging.grid import Grid
+from appliance.imaging.image_files import Image, read_image
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import Series, find_series
 from appliance.imaging.volume import AIR_HU, MAX_HU, Volume
 from export.datasets.case import LabelledScan
-from export.datasets.images import Image, read_image
 
 #: Every chest holds lung or air, so an image with nothing darker than this has been rescaled.
 _LUNG_HU = -500

@@ -134,6 +134,7 @@ def thickness_flaws(slice_mm: float) -> Iterator[Flaw]:
 
 def volume_flaws(volume: Volume) -> Iterator[Flaw]:
     """Those that the reader has found."""
+    yield from (Flaw(Severity.BARS_SUSPECTED, doubt) for doubt in volume.doubts)
     yield from thickness_flaws(volume.slice_mm)
     yield from (Flaw(Severity.BARS_NOT_DETECTED, defect, incomplete=True) for defect in volume.defects)
     if volume.of_a_child:

@@ -22,9 +22,7 @@ class Sources:
         self._images = [image for image in volume.images if image]
         first = self._images[0]
         self.multi_frame = first.pixels.frames > 1
-        files = {
-            (image.pixels.path, image.pixels.member): image.pixels.instance_uid for image in self._images
-        }
+        files = {image.pixels.source: image.pixels.instance_uid for image in self._images}
         self._distinct = len(set(files.values())) == len(files)
         self.orientation = PlaneOrientationSequence("PATIENT", _decimals(first.plane.cosines))
         step_mm = abs(float(volume.grid.affine[:3, 0] @ first.plane.normal))

@@ -6,8 +6,8 @@ from pydicom import Dataset
 from pydicom.uid import EnhancedCTImageStorage, generate_uid
 
 from appliance.demo.dicom import write_series
+from appliance.imaging.files import read_headers
 from appliance.imaging.grid import Grid
-from appliance.imaging.header import read_headers
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
 from appliance.imaging.volume import AIR_HU, MAX_HU, Volume

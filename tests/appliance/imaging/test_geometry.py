@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from appliance.errors import UnreadableSeriesError
-from appliance.imaging.stack import number_slices
+from appliance.imaging.spacing import number_slices
 from tests.appliance.imaging.scans import AFFINE, SHAPE, body, edit, read, write
 
 signs = st.sampled_from([1, -1])

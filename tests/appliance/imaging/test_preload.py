@@ -1,7 +1,7 @@
 import pytest
 from pydicom.uid import RLELossless
 
-from appliance.imaging import pixels, preload
+from appliance.imaging import encodings, preload
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
 from tests.appliance.imaging.scans import assert_same, body, edit, write
@@ -18,7 +18,7 @@ def test_only_what_was_touched_or_made_room_is_decoded_again(
     preloader.preload(image for header in series.headers for image in header.slices)
     files[3].chmod(0o600)
     monkeypatch.setitem(
-        pixels._CODECS, RLELossless, lambda *stream: decoded.append(1) or pixels._rle(*stream)
+        encodings._CODECS, RLELossless, lambda *stream: decoded.append(1) or encodings._rle(*stream)
     )
     assert_same(read_volume(series, None, preloader.decoder()), body())
     assert len(decoded) == decoded_again

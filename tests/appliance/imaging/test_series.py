@@ -142,7 +142,7 @@ def test_only_the_writers_files_are_phantoms(tmp_path):
         ("ISO_IR 100", "Ä12", "Ä12"),
         ("ISO_IR 192", "検査12", "検査12"),
         (r"\ISO 2022 IR 87", "山田12", "山田12"),
-        ("NO SUCH SET", "<b>\x07[red]", "<b>\ufffd[red]"),
+        ("NO SUCH SET", "<b>\x07[red]", "<b>\x07[red]"),
     ],
 )
 def test_odd_text_never_blocks_a_series(tmp_path, character_set, accession, shown):

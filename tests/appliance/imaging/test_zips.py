@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from appliance.errors import UnreadableSeriesError
-from appliance.imaging import header
+from appliance.imaging import files
 from appliance.imaging.series import find_series
 from tests.appliance.imaging.scans import assert_same, body, cut, read, write
 
@@ -34,7 +34,7 @@ def test_two_patients_in_one_zip_stay_apart(tmp_path):
 
 
 def test_bomb_is_refused(tmp_path):
-    with pytest.raises(UnreadableSeriesError, match="expands to 70 MiB"):
+    with pytest.raises(UnreadableSeriesError, match="expands past the limit"):
         read(zipped(tmp_path, {"1.dcm": bytes(70 << 20)}))
 
 
@@ -43,14 +43,14 @@ def test_damaged_zip_names_its_cause(tmp_path, damage):
     archive = zipped(tmp_path, slices(tmp_path))
     content = archive.read_bytes()
     cut(archive, 5000) if damage == "cut" else archive.write_bytes(content[:5000] + bytes(9) + content[5009:])
-    with pytest.raises(UnreadableSeriesError, match="cut short, damaged or encrypted"):
+    with pytest.raises(UnreadableSeriesError, match="cut short or damaged"):
         read(archive)
 
 
 def test_file_past_the_limit_is_refused_unread(tmp_path):
     (file, *_) = write(tmp_path)
     with file.open("ab") as sparse:
-        sparse.truncate(header.MAX_FILE_BYTES + 1)
+        sparse.truncate(files.MAX_FILE_BYTES + 1)
     with pytest.raises(UnreadableSeriesError, match="limit of 4 GiB"):
         read(file)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from appliance.imaging.header import read_headers
+from appliance.imaging.files import read_headers
 from appliance.imaging.reader import read_volume
 from appliance.intake import inbox as module
 from appliance.intake.inbox import WHOLE, Inbox

@@ -126,7 +126,7 @@ def test_objects_are_valid_and_join_the_source_study(tmp_path, form):
             == source.ImagePositionPatient
         )
     for series in find_series([tmp_path / "out"]):
-        assert series.headers[0].refusal == "Clotwatch's own output"
+        assert series.headers[0].refusal.what == "Clotwatch's own output"
 
 
 def test_report_states_each_finding_and_what_it_replaces(tmp_path):
