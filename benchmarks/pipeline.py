@@ -7,11 +7,9 @@ With no folder it takes a phantom of 1 mm slices. The back end `torch` is PyTorc
 
 import argparse
 from pathlib import Path
-from statistics import median
-from time import perf_counter
 
-from appliance.analysis.stages import Stages
 from appliance.demo.phantom import make_phantom
+from appliance.doctor.timing import time_volume
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
 from appliance.pipeline import Analyser
@@ -24,25 +22,13 @@ REPEATS = 7
 def open_runtime(name, model, width):
     if name != "torch":
         return open_backend(name)
-    from export.designs import ANATOMY, DETECTOR, slice_design
+    from export.designs import ANATOMY, DESIGNS, slice_design
     from export.onnx_export import import_network
     from export.torch_runner import open_torch_backend
 
     slicing = model.spec("detector").slicing
-    designs = ANATOMY, slice_design(slicing, width) if slicing else DETECTOR
+    designs = (ANATOMY, slice_design(slicing, width)) if slicing else DESIGNS
     return open_torch_backend({d.name: d.for_inference(import_network(model, d)) for d in designs})
-
-
-def time_volume(analyser, volume):
-    """The verdict, and median milliseconds by stage. The first run warms up."""
-    runs = []
-    for _ in range(REPEATS + 1):
-        stages, start = Stages(), perf_counter()
-        seen = analyser.examine(volume, stages)
-        if seen.gpu_fault:
-            raise SystemExit(seen.gpu_fault)
-        runs.append({"total": 1000 * (perf_counter() - start), **stages.timings_ms})
-    return seen, {stage: round(median(run[stage] for run in runs[1:])) for stage in runs[0]}
 
 
 def main():
@@ -61,7 +47,7 @@ def main():
             analyser = Analyser(model, backend)
             print(f"{backend.name} on {backend.device}, medians of {REPEATS}")
             for label, volume in volumes.items():
-                seen, timings = time_volume(analyser, volume)
+                seen, timings = time_volume(analyser, volume, REPEATS)
                 outcome = f"{seen.verdict}, {len(seen.findings)} findings"
                 print(f"  {label} {volume.hu.shape}: {outcome}; ms {timings}")
 

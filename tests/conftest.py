@@ -20,6 +20,15 @@ def real_data():
     return Path(os.environ["CLOTWATCH_DATA"])
 
 
+@pytest.fixture
+def card(tmp_path):
+    """A stand-in for a GPU, on which the `tensorrt-rtx` back end opens."""
+    from tests.fake_gpu.card import plugged_in
+
+    with plugged_in(tmp_path / "cache") as plugged:
+        yield plugged
+
+
 def pytest_collection_modifyitems(items):
     absent = [package for package in ("cupy", "pycuda") if not find_spec(package)]
     if gpu_is_present() and not absent:

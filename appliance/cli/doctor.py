@@ -6,6 +6,7 @@ from pathlib import Path
 from appliance.cli.exits import ExitCode
 from appliance.cli.output import print_json
 from appliance.doctor.analysis import run_checks
+from appliance.doctor.check import Check
 from appliance.doctor.destinations import check_destinations
 from appliance.domain.result import NOTICE
 from appliance.reports.wording import printable
@@ -21,12 +22,14 @@ def doctor(*, as_json: bool, file: Path | None, model: str | None, backend: str 
         if as_json:
             print_json(check)
         else:
-            print(
-                printable(f"{'ok' if check.passed else 'FAIL':<6}{check.name:<21}{check.detail}"), flush=True
-            )
+            print_check(check)
         if not check.passed:
             failed.append(check.name)
     if not as_json:
         verdict = f"NOT fit for service; see: {', '.join(failed)}." if failed else "Fit for service."
         print(f"\n{printable(verdict)} {NOTICE}")
     return ExitCode.FAILED if failed else ExitCode.OK
+
+
+def print_check(check: Check) -> None:
+    print(printable(f"{'ok' if check.passed else 'FAIL':<6}{check.name:<20} {check.detail}"), flush=True)

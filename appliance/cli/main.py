@@ -131,8 +131,8 @@ def install(
 
 @app.command()
 @explained()
-def build(model: Annotated[str, MODEL] = "default", backend: Annotated[str, BACKEND] = "auto") -> None:
-    """Compile the model for this machine, and cache it."""
+def build(model: Annotated[str | None, MODEL] = None, backend: Annotated[str | None, BACKEND] = None) -> None:
+    """Compile the model for this machine, and cache it. As root, do so for the installed service."""
     from appliance.cli.build import build
 
     build(model=model, backend=backend)
@@ -154,6 +154,23 @@ def doctor(
     from appliance.cli.doctor import doctor
 
     raise typer.Exit(doctor(as_json=json, file=config, model=model, backend=backend))
+
+
+@app.command()
+@explained()
+def qualify(
+    scan: Annotated[Path, typer.Argument(help="One CT angiogram with emboli, as DICOM.", readable=False)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The report to write.")] = Path(
+        "qualification.json"
+    ),
+    repeats: Annotated[int, typer.Option(metavar="N", min=1, help="Timed runs of the scan.")] = 7,
+    model: Annotated[str, MODEL] = "default",
+    backend: Annotated[str, BACKEND] = "auto",
+) -> None:
+    """Compare this machine's GPU with its CPU, from single operators to a whole scan, and time it."""
+    from appliance.cli.qualify import qualify
+
+    raise typer.Exit(qualify(scan, out=out, repeats=repeats, model=model, backend=backend))
 
 
 def main() -> None:

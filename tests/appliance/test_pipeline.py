@@ -1,7 +1,6 @@
 """The shipped model, on phantoms that it did not train on."""
 
 from dataclasses import replace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,9 +10,6 @@ from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
 from appliance.imaging.grid import Grid
 from appliance.imaging.series import find_series
-from appliance.pipeline import Analyser
-from engines.backend import Backend
-from engines.openvino_runner import OpenVinoRunner
 from tests.appliance.analysis.cuts import cropped, padded_circle, slices
 
 
@@ -65,23 +61,6 @@ def test_findings_stay_put_however_the_voxels_are_stored(analyser, clotted_phant
         seen.findings
     )
     assert (outlined & again).sum() > 0.85 * (outlined | again).sum()
-
-
-@pytest.mark.parametrize("step", ["upload", "detector"])
-def test_a_scan_that_the_gpu_fails_on_is_finished_on_the_cpu(analyser, clotted_phantom, tmp_path, step):
-    gpu = Mock(upload=lambda hu: hu)
-    backend = Backend("tensorrt", OpenVinoRunner, gpu)
-    on_gpu = Analyser(analyser.model, backend)
-    write_series(slices(clotted_phantom.volume, 60, 120), tmp_path, seed=3)
-    (series,) = find_series([tmp_path])
-    with pytest.MonkeyPatch.context() as patch:
-        broken = (gpu, "upload") if step == "upload" else (backend.load(analyser.model, "detector"), "run")
-        patch.setattr(*broken, Mock(side_effect=MemoryError("out of memory")))
-        rescued = on_gpu.analyse(series).result
-    recovered = on_gpu.analyse(series).result
-    assert (rescued.verdict, rescued.backend, rescued.findings) == ("suspected", "cpu", recovered.findings)
-    assert ["finished on the CPU" in w and "out of memory" in w for w in rescued.warnings] == [True]
-    assert (recovered.backend, recovered.warnings) == ("tensorrt", ())
 
 
 def test_unenhanced_chest_is_never_suspected(analyser):

@@ -6,6 +6,7 @@ import pytest
 
 from engines.build import build_engines
 from engines.errors import BackendError
+from engines.layers import distinct_operators, transposed_upsampling
 from engines.model import MANIFEST_NAME, SHIPPED_MODELS, load_model
 from engines.plans import PlanCache, default_cache_dir
 from engines.tensorrt_library import import_tensorrt
@@ -46,6 +47,19 @@ def test_plans_are_not_shared_between_libraries_cards_weights_or_tiles(make_mode
     assert not replace(plans, gpu="Thor (sm_110)").fetch(model, "detector").cached
     assert not replace(plans, library=library(version="10.16")).fetch(model, "detector").cached
     assert not replace(plans, library=library(name="tensorrt-rtx")).fetch(model, "detector").cached
+
+
+def test_a_gpu_finds_the_plan_that_was_built_without_one(model, tmp_path):
+    portable = PlanCache(import_tensorrt("tensorrt-rtx"), None, tmp_path)
+    plan = portable.fetch(model, "detector")
+    assert replace(portable, gpu="RTX 4090 (sm_89)").fetch(model, "detector") == replace(plan, cached=True)
+
+
+def test_real_builder_accepts_each_operator_as_it_is_cut_out_for_qualification():
+    library, suspect = import_tensorrt("tensorrt-rtx"), transposed_upsampling()
+    cuts = [layers.cut([node]) for layers, node in distinct_operators(load_model("default"))]
+    for onnx, inputs in (*cuts, suspect.cut(suspect.nodes)):
+        assert library.build(onnx, inputs[0].shape, portable=True)
 
 
 def test_unknown_operator_is_refused_with_tensorrts_reason(make_model, tmp_path):

@@ -1,14 +1,11 @@
-import shutil
 import subprocess
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from engines.kernels import launch
-
-SHIM = Path(__file__).with_name("cuda_on_cpu")
+from tests.fake_gpu.kernels import build
 
 
 def emulate(program, grid, block, arguments):
@@ -29,15 +26,11 @@ def emulate(program, grid, block, arguments):
 @pytest.fixture(scope="session")
 def compiled_for_cpu(tmp_path_factory):
     """Stands in for `launch.compiled`: the same source, built by g++ with its sanitizers."""
-    if not shutil.which("g++"):
-        pytest.skip("needs g++")
 
     @cache
     def compiled(name):
         program = tmp_path_factory.mktemp("kernel") / name
-        flags = [*launch.OPTIONS, "-Wall", "-Werror", "-fsanitize=address,undefined", "-fno-sanitize-recover"]
-        defines = [f"-I{SHIM}", f"-DKERNEL={name}", f'-DSOURCE="{launch.KERNELS[name]}"']
-        subprocess.run(["g++", *flags, *defines, SHIM / "main.cpp", "-o", program], check=True)
+        build(name, "main.cpp", program, "-fsanitize=address,undefined", "-fno-sanitize-recover")
         return lambda *call: emulate(program, *call)
 
     return compiled

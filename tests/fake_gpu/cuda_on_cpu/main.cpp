@@ -1,14 +1,14 @@
-// Runs KERNEL from SOURCE over its grid, one thread after another.
+// Runs KERNEL from SOURCE in a process of its own, where the sanitizers can watch it.
 // Standard input holds the grid, the block and the arguments, each as a length and its bytes.
 // Standard output gets the arguments' bytes back.
 #include <cassert>
 #include <cstdint>
 #include <cstring>
 #include <iostream>
-#include <tuple>
 #include <vector>
 
 #include SOURCE
+#include "grid.h"
 
 // One exact allocation each, so that AddressSanitizer sees any overrun.
 std::vector<std::vector<char>> blobs;
@@ -29,18 +29,10 @@ template <typename T> T next() {
     }
 }
 
-template <typename Body> void for_each(Dim3& index, Dim3 size, Body body) {
-    for (index.z = 0; index.z < size.z; ++index.z)
-        for (index.y = 0; index.y < size.y; ++index.y)
-            for (index.x = 0; index.x < size.x; ++index.x) body();
-}
-
-template <typename... Parameters> void run(void (*kernel)(Parameters...)) {
+template <typename... Parameters> void run(void (*)(Parameters...)) {
     const std::tuple<Parameters...> arguments{next<Parameters>()...};
     assert(std::cin.peek() == EOF && "too many arguments");
-    for_each(blockIdx, gridDim, [&] {
-        for_each(threadIdx, blockDim, [&] { std::apply(kernel, arguments); });
-    });
+    run_grid<KERNEL>(arguments);
 }
 
 int main() {

@@ -1,0 +1,47 @@
+"""Whether two analyses of one scan found the same, allowing for their different arithmetic."""
+
+from collections.abc import Iterator, Sequence
+from math import dist, pi
+
+import msgspec
+
+from appliance.domain.result import Finding
+
+#: A GPU runs whole tiles in FP16, and a CPU cropped ones in bf16 or INT8, which moves outlines a little.
+MAX_SCORE_DIFFERENCE = 0.03
+MAX_VOLUME_SHARE = 0.1
+MAX_VOLUME_ML = 0.03
+
+
+def disagreements(
+    found: Sequence[Finding], expected: Sequence[Finding], operating_point: float
+) -> Iterator[str]:
+    """One that scores at the very operating point may be missing from the other side."""
+    spare = list(found)
+    missing = []
+    for finding in expected:
+        if twins := [other for other in spare if _are_alike(finding, other)]:
+            spare.remove(min(twins, key=lambda other: dist(finding.point_mm, other.point_mm)))
+        else:
+            missing.append(finding)
+    for word, findings in (("missing", missing), ("extra", spare)):
+        for f in findings:
+            if f.score > operating_point + MAX_SCORE_DIFFERENCE:
+                yield f"{word}: {f.side} {f.level}, {f.volume_ml} mL at {f.point_mm}, score {f.score}"
+
+
+def _are_alike(one: Finding, other: Finding) -> bool:
+    # The point is the innermost voxel, which can jump along a clot of even width.
+    diameter_mm = (6000 * one.volume_ml / pi) ** (1 / 3)
+    return (
+        _words(one) == _words(other)
+        and dist(one.point_mm, other.point_mm) <= diameter_mm
+        and abs(one.score - other.score) <= MAX_SCORE_DIFFERENCE
+        and abs(one.volume_ml - other.volume_ml) <= max(MAX_VOLUME_ML, MAX_VOLUME_SHARE * one.volume_ml)
+    )
+
+
+def _words(finding: Finding) -> dict[str, str]:
+    """Its side, its level and whatever else describes it. The id only restates its point."""
+    fields = msgspec.structs.asdict(finding)
+    return {name: value for name, value in fields.items() if isinstance(value, str) and name != "id"}

@@ -1,0 +1,37 @@
+import pytest
+from msgspec.structs import replace
+
+from appliance.doctor.agreement import disagreements
+from appliance.domain.result import Finding
+
+CLOT = Finding(point_mm=(10, 20, 30), score=0.99, volume_ml=2, side="left", level="lobar")
+
+
+def words(found, expected):
+    return [text.partition(":")[0] for text in disagreements(found, expected, operating_point=0.9)]
+
+
+def test_rounding_is_forgiven():
+    assert words([replace(CLOT, id="other", point_mm=(12, 20, 31), score=0.98, volume_ml=2.05)], [CLOT]) == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"point_mm": (10, 20, 60)},
+        {"score": 0.95},
+        {"volume_ml": 2.5},
+        {"side": "right"},
+        {"level": "central"},
+    ],
+)
+def test_any_other_difference_is_named(change):
+    assert words([replace(CLOT, **change)], [CLOT]) == ["missing", "extra"]
+
+
+def test_one_finding_does_not_stand_for_two():
+    assert words([CLOT], [CLOT, CLOT]) == ["missing"]
+
+
+def test_a_finding_at_the_operating_point_may_fall_on_either_side():
+    assert words([CLOT], [CLOT, replace(CLOT, point_mm=(90, 0, 0), score=0.905)]) == []
