@@ -19,7 +19,7 @@ SUFFIX = ".scan"
 CHEST_SPACING_MM = 1
 BODY_SPACING_MM = 3
 #: A chest keeps the scan's own voxels down to this size. Finer ones would only take room.
-FINEST_ZYX_MM = (0.8, 0.58, 0.58)
+FINEST_ZYX_MM = (0.8, 0.7, 0.7)
 #: Steps of 10 HU where clot and contrast lie, which adds 3 HU to a scan's noise; coarser in lung and bone.
 _LEVELS_HU = np.r_[AIR_HU:-200:36, -200:600:10, 600:MAX_HU:64].astype(np.int16)
 

@@ -1,6 +1,6 @@
 """The anatomy network's task: whole bodies, under any bolus, sick or well, cut off and lying any way."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -12,10 +12,19 @@ from appliance.imaging.volume import AIR_HU
 from export.designs import ANATOMY, Design
 from export.pack import PackedScan
 from export.synthesis.body import synthesise_body
+from export.synthesis.body_scan import BodyScan
 from export.synthesis.fields import upload
 from export.synthesis.scene import SynthesisSettings
 from export.training.augment import Poses, cut, cut_hu, other_scanner, sampling_grid
-from export.training.task import PHANTOM_WEIGHT, Example, Patches, TrainingTask, choose_places
+from export.training.task import (
+    PHANTOM_WEIGHT,
+    Example,
+    Patches,
+    Places,
+    TrainingTask,
+    choose_places,
+    dice_loss,
+)
 
 #: How a body may lie against its header, as steps along z, y and x, each with its share of the patches.
 ORIENTATIONS = (
@@ -45,8 +54,15 @@ _LOSS_STRIDE = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Body(Example):
+class Body:
+    scan: BodyScan
+    places: Places
     #: The middle of each part in SWELLINGS that the scan shows.
+    middles_zyx: dict[Part, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class BodyExample(Example):
     middles_zyx: dict[Part, np.ndarray]
 
 
@@ -67,18 +83,17 @@ class AnatomyTask(TrainingTask[Body]):
         places = [(share, voxels[part]) for part, share in PLACES.items() if part in voxels]
         anywhere = np.argwhere((hu > SOLID_HU) | (parts > 0))[::101]
         return Body(
-            upload(hu, device),
-            upload(parts, device),
+            BodyScan.of(hu, parts, device),
             [*places, (1 - sum(PLACES.values()), anywhere)],
             {part: voxels[part].mean(axis=0) for part in SWELLINGS if part in voxels},
         )
 
-    def example(self, rng: np.random.Generator, body: Body) -> Body:
-        hu, parts = synthesise_body(rng, body.hu, body.target.byte())
-        return replace(body, hu=hu, target=parts.float())
+    def example(self, rng: np.random.Generator, body: Body) -> BodyExample:
+        hu, parts = synthesise_body(rng, body.scan)
+        return BodyExample(hu, parts.float(), body.places, middles_zyx=body.middles_zyx)
 
     def patches(self, rng: np.random.Generator, example: Example, count: int, side: int) -> Patches:
-        assert isinstance(example, Body)
+        assert isinstance(example, BodyExample)
         centres = choose_places(rng, example.places, count) + rng.uniform(-0.2, 0.2, (count, 3)) * side
         shares, frames = zip(*ORIENTATIONS, strict=True)
         poses = Poses(turn_degrees=9, scale=0.11, warp=1.8)
@@ -96,14 +111,9 @@ class AnatomyTask(TrainingTask[Body]):
 
     def loss(self, logits: Tensor, target: Tensor) -> Tensor:
         """Cross-entropy, and Dice so that the small parts count as much as the lungs."""
-        logs = logits.movedim(1, -1).flatten(0, -2)[::_LOSS_STRIDE].T.contiguous().log_softmax(0)
-        classes = target.flatten()[::_LOSS_STRIDE].long()
-        said, count = logs.exp(), len(PARTS)
-        right = logs.gather(0, classes[None])[0]
-        shared = torch.zeros(count, device=said.device).index_add(0, classes, right.exp())
-        total = said.sum(1) + torch.bincount(classes, minlength=count)
-        dice = (2 * shared + _DICE_SLACK) / (total + _DICE_SLACK)
-        return 1 - dice[1:].mean() - 2 * right.mean()
+        logs = logits.movedim(1, -1).flatten(0, -2)[::_LOSS_STRIDE].log_softmax(1)
+        truth = target.flatten()[::_LOSS_STRIDE, None] == torch.arange(len(PARTS), device=target.device)
+        return dice_loss(logs.exp().T[1:], truth.T[1:], _DICE_SLACK) - 2 * (logs * truth).sum(1).mean()
 
 
 def _swollen(grid: Tensor, like: Tensor, middle_zyx: np.ndarray, swelling: float) -> Tensor:
