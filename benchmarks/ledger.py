@@ -8,21 +8,22 @@ import subprocess
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 
 from measuring import CLOTWATCH, median_seconds, run_clotwatch
 from serving import serving, wait_for
 
-from appliance.dashboard.feed import Filter, read_work
+from appliance.dashboard.feed import read_work
+from appliance.domain.history import Judged
 from appliance.domain.result import Verdict, result_for
-from appliance.imaging.study import Study
+from appliance.domain.states import SeriesState
+from appliance.imaging.header import Header
+from appliance.imaging.series import Series
 from appliance.ledger.database import open_database
-from appliance.ledger.entries import State
 from appliance.ledger.ledger import Ledger
+from appliance.ledger.studies import Filter
 
 STUDIES = 100_000
 IDLE_S = 15
-NOBODY = Study()
 
 
 def fill(state):
@@ -30,22 +31,13 @@ def fill(state):
         db.execute("PRAGMA synchronous = OFF")
         ledger = Ledger(db)
         for number in range(STUDIES):
-            uid = f"1.2.826.12345.{number}"
-            series = SimpleNamespace(
-                key=uid,
-                study_key=uid,
-                study_uid=uid,
-                series_uid=uid,
-                accession=f"A{number}",
-                slices=270,
-                phantom=True,
-                study=NOBODY,
-            )
+            uid = f"1.2.826.123456789.{number}"
+            series = Series(uid, uid, uid, f"A{number}", 270, (), True, (Header(Path()),))
             verdict = Verdict.NOT_DETECTED if number % 10 else Verdict.SUSPECTED
             result = result_for(series, verdict, model="default", backend="cpu", timings_ms={"detect": 2000})
-            ledger.publish(ledger.receive(series), result, None, set(), State.DONE)
-        with db:
-            db.execute("UPDATE results SET reported = 1")
+            row = ledger.receive(series, {}, set())
+            ledger.judge(row, Judged(row.id, result), None, set(), SeriesState.DONE)
+        db.execute("UPDATE results SET reported = 1")
 
 
 def time_dashboard(folder):

@@ -8,14 +8,14 @@ import typer
 from appliance.cli.exits import ExitCode, complain
 from appliance.errors import ClotwatchError, SettingError
 from appliance.service.config import Config
-from appliance.service.daemon import Daemon, station_for
+from appliance.service.daemon import Daemon, jobs_for
 from appliance.service.logs import start_logging
 
 
 def serve(config: Config) -> None:
     config.check()
     start_logging()
-    daemon = Daemon(config, station_for(config))
+    daemon = Daemon(config, jobs_for(config))
 
     def stop(*_: object) -> None:
         daemon.stop()

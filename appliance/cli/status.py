@@ -6,6 +6,7 @@ from pathlib import Path
 from appliance.cli.output import print_json_lines, warn
 from appliance.ledger.database import reading
 from appliance.ledger.entries import Entry, iterate_entries
+from appliance.ledger.figures import count_series
 from appliance.service.monitoring.health import read_health
 
 #: Without --json or --last.
@@ -15,7 +16,7 @@ TABLE_ROWS = 30
 def status(state: Path, *, as_json: bool, last: int | None) -> None:
     with reading(state) as db:
         health = read_health(state)
-        (count,) = db.execute("SELECT count(*) FROM series").fetchone()
+        count = sum(count_series(db).values())
     last = last or (None if as_json else TABLE_ROWS)
     shown = f"The last {last} of {count:,} series; --last shows more. " if last and count > last else ""
     footer = f"{shown}The daemon is {health.liveness}."

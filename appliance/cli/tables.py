@@ -10,7 +10,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from appliance.domain.result import NOTICE, Result, Verdict
-from appliance.ledger.entries import Entry, State
+from appliance.domain.states import SeriesState
+from appliance.ledger.entries import Entry
 from appliance.reports.wording import (
     NOT_DETECTED_CAUTION,
     UNDELIVERED,
@@ -76,8 +77,8 @@ def _entry_row(entry: Entry) -> tuple[Text, Text, Text]:
     verdict: list[Line] = []
     upheld = entry.result is None or entry.result.reason != entry.failure
     details: list[Line] = [(entry.failure, "red")] if entry.failure and upheld else []
-    if entry.state is not State.DONE:
-        verdict.append((entry.state, "bold red" if entry.state is State.FAILED else "cyan"))
+    if entry.state is not SeriesState.DONE:
+        verdict.append((entry.state, "bold red" if entry.state is SeriesState.FAILED else "cyan"))
         if entry.result and entry.result.finished_at < entry.last_file_at:
             details.append(("Earlier result, from before the latest files:", "italic"))
     if entry.result:
@@ -110,7 +111,7 @@ def _verdict(result: Result) -> Iterator[Line]:
 
 
 def _details(result: Result) -> Iterator[Line]:
-    if result.replaces and result.replaces.other_patient:
+    if result.replaces and (result.replaces.other_patient or result.replaces.other_accession):
         yield describe_correction(result.replaces), "bold yellow"
     if result.verdict is Verdict.NOT_DETECTED:
         yield NOT_DETECTED_CAUTION, ""

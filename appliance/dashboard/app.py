@@ -20,6 +20,7 @@ from appliance.dashboard.latency import LatencyPanel
 from appliance.dashboard.queue import QueuePanel
 from appliance.domain.result import NOTICE
 from appliance.errors import InputError
+from appliance.ledger.studies import Filter, StudyRow
 from appliance.service.logs import locate
 from appliance.service.requests import Action, ask
 
@@ -48,7 +49,7 @@ class Dashboard(App[None]):
 
     def __init__(self, state: Path) -> None:
         super().__init__()
-        self._state, self._filter = state, feed.Filter.ALL
+        self._state, self._filter = state, Filter.ALL
         self._hide_names: Timer | None = None
         self._work: feed.Work | None = None
         self._shown: object = None
@@ -134,7 +135,7 @@ class Dashboard(App[None]):
             await self.poll()
 
     @property
-    def _chosen(self) -> feed.Study | None:
+    def _chosen(self) -> StudyRow | None:
         return self.screen.study if isinstance(self.screen, Detail) else self._detections.selected
 
     async def action_acknowledge(self) -> None:
@@ -163,7 +164,7 @@ class Dashboard(App[None]):
         return True
 
     async def action_filter(self) -> None:
-        filters = list(feed.Filter)
+        filters = list(Filter)
         self._filter = filters[(filters.index(self._filter) + 1) % len(filters)]
         await self.poll()
 

@@ -11,10 +11,10 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Static
 
-from appliance.dashboard.feed import Delivery, Study
 from appliance.dashboard.picture import Picture
 from appliance.dashboard.text import ALARM, DIM, WARN, minute, plain, verdict
 from appliance.ledger.entries import Entry
+from appliance.ledger.studies import DeliveryRow, StudyRow
 from appliance.reports import wording
 
 
@@ -27,7 +27,7 @@ class Detail(ModalScreen[None]):
         Binding("n", "app.names", "Names"),
     ]
 
-    def __init__(self, study: Study) -> None:
+    def __init__(self, study: StudyRow) -> None:
         super().__init__()
         self.study = study
         self._preview: object = None
@@ -40,7 +40,7 @@ class Detail(ModalScreen[None]):
         yield Footer(show_command_palette=False)
 
     async def show(
-        self, study: Study, series: list[Entry], deliveries: list[Delivery], *, names: bool
+        self, study: StudyRow, series: list[Entry], deliveries: list[DeliveryRow], *, names: bool
     ) -> None:
         self.study = study
         lines = [*_verdict(study, names=names), *_findings(study), *_series(series), *_deliveries(deliveries)]
@@ -56,7 +56,7 @@ def _section(title: str) -> Content:
     return Content("\n") + plain(title, "bold underline")
 
 
-def _verdict(study: Study, *, names: bool) -> Iterator[Content]:
+def _verdict(study: StudyRow, *, names: bool) -> Iterator[Content]:
     result = study.result
     yield verdict(result.verdict) + plain("  phantom" * result.phantom, DIM)
     yield plain(wording.describe_verdict(result))
@@ -68,11 +68,13 @@ def _verdict(study: Study, *, names: bool) -> Iterator[Content]:
         yield plain(f"✓ {study.acknowledged_by}, {minute(study.acknowledged_at)}", DIM)
     elif study.needs_acknowledging:
         yield plain("Not acknowledged", ALARM)
-    yield plain(f"{study.patient_name} ({study.patient_id})") if names else plain("Patient hidden", DIM)
+    yield (
+        plain(f"{study.patient.display_name} ({study.patient.id})") if names else plain("Patient hidden", DIM)
+    )
     yield plain(f"Scanned {study.scanned_at or 'at a time not stated'}", DIM)
 
 
-def _findings(study: Study) -> Iterator[Content]:
+def _findings(study: StudyRow) -> Iterator[Content]:
     result = study.result
     if result.findings:
         yield _section("Findings")
@@ -100,7 +102,7 @@ def _series(entries: list[Entry]) -> Iterator[Content]:
             yield plain(entry.failure, WARN)
 
 
-def _deliveries(deliveries: list[Delivery]) -> Iterator[Content]:
+def _deliveries(deliveries: list[DeliveryRow]) -> Iterator[Content]:
     yield _section("Deliveries")
     if not deliveries:
         yield plain("None", DIM)

@@ -4,9 +4,9 @@ from textual.content import Content
 from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
-from appliance.dashboard.feed import Study
 from appliance.dashboard.text import ALARM, DIM, VERDICT_STYLES, WARN, cell, minute, plain
 from appliance.domain.result import Verdict
+from appliance.ledger.studies import StudyRow
 from appliance.reports.wording import UNDELIVERED, VERDICT_LABELS, describe_total
 
 _WIDTHS = {"": 3, "Verdict": 16, "Accession": 16, "Scanned": 11, "Patient": 22}
@@ -20,14 +20,14 @@ def heading(*, names: bool) -> Content:
 class Detections(OptionList):
     def __init__(self) -> None:
         super().__init__()
-        self._studies: list[Study] = []
+        self._studies: list[StudyRow] = []
         self._names = False
 
     @property
-    def selected(self) -> Study | None:
+    def selected(self) -> StudyRow | None:
         return None if self.highlighted is None else self._studies[self.highlighted]
 
-    def show(self, studies: list[Study], *, names: bool) -> None:
+    def show(self, studies: list[StudyRow], *, names: bool) -> None:
         """The cursor stays on its study, so that a new arrival never takes a key meant for another."""
         if (studies, names) == (self._studies, self._names):
             return
@@ -41,7 +41,7 @@ class Detections(OptionList):
             )
 
 
-def _row(study: Study, *, names: bool) -> Content:
+def _row(study: StudyRow, *, names: bool) -> Content:
     result = study.result
     mark = ("NEW", ALARM) if study.needs_acknowledging else ("✓" * bool(study.acknowledged_by), DIM)
     texts = {
@@ -52,13 +52,13 @@ def _row(study: Study, *, names: bool) -> Content:
             study.scanned_at[5:] or minute(result.finished_at),
             "" if study.scanned_at else f"italic {DIM}",
         ),
-        **({"Patient": (study.patient_name, "")} if names else {}),
+        **({"Patient": (study.patient.display_name, "")} if names else {}),
     }
     cells = [cell(text, _WIDTHS[title], style) for title, (text, style) in texts.items()]
     return Content(" ").join([*cells, plain("; ", DIM).join(_remarks(study))])
 
 
-def _remarks(study: Study) -> list[Content]:
+def _remarks(study: StudyRow) -> list[Content]:
     result = study.result
     warnings = [
         "patient corrected since" if study.replaced_by else None,

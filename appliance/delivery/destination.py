@@ -1,16 +1,18 @@
 """What every destination looks like to the outbox."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
 from appliance.delivery.exchange import Exchange
 from appliance.delivery.receipt import Receipt
-from appliance.domain.result import Result
+from appliance.domain.history import Purpose, Subscriber
+from appliance.domain.identity import Patient
+from appliance.domain.result import Result, Verdict
 from appliance.network import Tls
 from appliance.settings import Section
 
@@ -30,22 +32,32 @@ class Payload:
     result: Result
     #: The series' id in the ledger, which names no one.
     series_id: int
-    patient_name: str
-    patient_id: str
+    patient: Patient = field(default_factory=Patient)
+    scanner: str = ""
+    #: By the scanner's clock, as YYYY-MM-DD HH:MM; it may be empty.
+    scanned_at: str = ""
+    purpose: Purpose = Purpose.RESULT
+    #: It is the same at each attempt, and differs between a result and its reminders.
+    delivery_id: int = 0
 
 
 class Destination(Section, frozen=True, kw_only=True):
     #: Whether it is sent the DICOM objects, and so waits for them.
     needs_files: ClassVar[bool]
+    #: What it files results under, if it keeps them.
+    filed_by: ClassVar[Literal["study_uid", "accession"] | None] = "study_uid"
     #: What the ledger, the log and the dashboard call it.
     name: Name
     tls: Tls | None = None
     #: The limit for one whole attempt, from the name lookup to the last answer.
     timeout_s: Annotated[float, Meta(gt=0, le=600)] = 20.0
 
-    def wants(self, result: Result) -> bool:
-        """Whether it is sent this result, which is news for its study."""
-        return True
+    @property
+    def subscriber(self) -> Subscriber:
+        verdicts = frozenset(Verdict) - {Verdict.SKIPPED}
+        return Subscriber(
+            name=self.name, verdicts=verdicts, filed_by=self.filed_by, needs_files=self.needs_files
+        )
 
     def check(self) -> None:
         """Raises a SettingError if its TLS files cannot be used. Opens no connection."""

@@ -1,69 +1,53 @@
 """Delivery to a pager, by an HTTP POST."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Annotated, ClassVar, Literal
 from urllib.parse import urlsplit
 
 import msgspec
 
+from appliance.delivery import pages
 from appliance.delivery.destination import MESSAGE, Payload
 from appliance.delivery.exchange import Exchange
 from appliance.delivery.http import HttpDestination, answer_to_failure, describe_status
 from appliance.delivery.receipt import Answer
-from appliance.domain.result import Result
+from appliance.domain.history import Purpose, Subscriber
+from appliance.domain.result import Verdict
 from appliance.network import Tls
-from appliance.reports import wording
 
 
 class Webhook(HttpDestination, frozen=True, kw_only=True):
     needs_files: ClassVar[bool] = False
+    filed_by: ClassVar[None] = None
     verdicts: tuple[Literal["suspected", "not_detected", "not_assessable"], ...] = ("suspected",)
     #: Whether it is told who the patient is.
     identifiers: bool = False
+    #: How long a `suspected` may go unacknowledged before it is paged here, or paged again.
+    remind_after_s: Annotated[float, msgspec.Meta(ge=1, le=86400)] | None = None
+    #: The most reminders for one alert.
+    reminders: Annotated[int, msgspec.Meta(ge=1, le=100)] = 3
+    #: Whether it is told of the appliance's own faults, and of their end.
+    faults: bool = False
 
-    def wants(self, result: Result) -> bool:
-        """A study pages once for a verdict, however its findings change, and again to take that back."""
-        earlier = result.replaces
-        if earlier and earlier.verdict is result.verdict and not earlier.other_patient:
-            return False
-        return result.verdict in self.verdicts or bool(earlier and earlier.verdict in self.verdicts)
+    @property
+    def subscriber(self) -> Subscriber:
+        return replace(super().subscriber, verdicts=frozenset(map(Verdict, self.verdicts)))
 
-    def message(self, payload: Payload) -> dict[str, object]:
-        result = payload.result
-        sentences = [
-            f"{wording.HEADLINES[result.verdict]} in series {payload.series_id}.",
-            wording.describe_verdict(result),
-        ]
-        if result.replaces:
-            sentences.insert(0, wording.describe_correction(result.replaces))
-        identifiers = {
-            "accession": result.accession,
-            "study_uid": result.study_uid,
-            "patient_id": payload.patient_id,
-            "patient_name": payload.patient_name,
-        }
-        shared = (
-            "id",
-            "verdict",
-            "reason",
-            "limitations",
-            "findings",
-            "replaces",
-            "finished_at",
-            "phantom",
-            "notice",
-        )
-        return {
-            "text": " ".join([*["PHANTOM."] * result.phantom, *sentences, result.notice]),
-            "series": payload.series_id,
-            **{field: getattr(result, field) for field in shared},
-            **(identifiers if self.identifiers else {}),
-        }
+    def post(self, page: pages.Page, key: str) -> str | None:
+        """Posts a page that is about no study. Returns what went wrong, if anything."""
+        return Exchange(self.timeout_s).run(lambda exchange: self._page(page, key, exchange))[1]
 
     def _send(self, payload: Payload, names: Sequence[str], exchange: Exchange) -> None:
-        headers = {"Content-Type": "application/json", "Idempotency-Key": payload.result.id}
-        body = msgspec.json.encode(self.message(payload))
-        with self._post(self.url, headers, body, MESSAGE, exchange) as response:
+        page = pages.result_page(payload, datetime.now(UTC), identifiers=self.identifiers)
+        # Under the result's own key, a receiver would drop a reminder as a duplicate.
+        suffix = f"-{payload.delivery_id}" if payload.purpose is Purpose.REMINDER else ""
+        self._page(page, payload.result.id + suffix, exchange)
+
+    def _page(self, page: pages.Page, key: str, exchange: Exchange) -> None:
+        headers = {"Content-Type": "application/json", "Idempotency-Key": key}
+        with self._post(self.url, headers, msgspec.json.encode(page), MESSAGE, exchange) as response:
             answer = Answer.STORED if response.is_success else answer_to_failure(response.status_code)
             exchange.record(MESSAGE, answer, describe_status(response.status_code))
 

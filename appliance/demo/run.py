@@ -13,10 +13,11 @@ import msgspec
 
 from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
+from appliance.domain.states import SeriesState
 from appliance.intake.timing import Timing
-from appliance.ledger.entries import Entry, State, read_entries
+from appliance.ledger.entries import Entry, read_entries
 from appliance.service.config import Config
-from appliance.service.daemon import Daemon, station_for
+from appliance.service.daemon import Daemon, jobs_for
 from appliance.service.monitoring.health import Liveness, read_health
 
 
@@ -46,11 +47,13 @@ def run_demo(model: str, backend: str, on_progress: Callable[[str, int, int], No
             _write(study, seed, config.inbox / study.accession)
 
         def all_finished() -> bool:
-            finished = sum(entry.state in (State.DONE, State.FAILED) for entry in read_entries(config.state))
+            finished = sum(
+                entry.state in (SeriesState.DONE, SeriesState.FAILED) for entry in read_entries(config.state)
+            )
             on_progress("analysing", finished, len(studies))
             return finished >= len(studies)
 
-        Daemon(config, station_for(config)).run(until=all_finished)
+        Daemon(config, jobs_for(config)).run(until=all_finished)
         return [_without_files(entry) for entry in read_entries(config.state)]
 
 
@@ -58,7 +61,7 @@ def run_demo(model: str, backend: str, on_progress: Callable[[str, int, int], No
 def streaming(model: str, backend: str) -> Iterator[Path]:
     """The state folder of a daemon that is sent all the studies, slice by slice."""
     with _temporary(model, backend) as config, ThreadPoolExecutor(2) as threads:
-        daemon, stopping = Daemon(config, station_for(config)), Event()
+        daemon, stopping = Daemon(config, jobs_for(config)), Event()
         serving = threads.submit(daemon.run)
         sending = threads.submit(_stream, config.inbox, stopping)
         try:

@@ -11,6 +11,7 @@ from uuid import uuid4
 import msgspec
 
 NOTICE = "Research use only; not a cleared medical device."
+NO_FILES = "Not all images and reports of this result could be made."
 #: Of the JSON. It rises when a field goes or changes its meaning, not when one is added.
 SCHEMA_VERSION = 1
 #: The RV/LV ratio from which the right ventricle counts as enlarged on CT (ESC guidelines, 2019).
@@ -144,6 +145,12 @@ class Replaced(msgspec.Struct, frozen=True, kw_only=True):
     finished_at: datetime
     #: Whether it bore another patient name, ID or birth date.
     other_patient: bool = False
+    #: Whether it bore an accession number that has since been corrected.
+    other_accession: bool = False
+
+    @classmethod
+    def naming(cls, result: "Result", **how: bool) -> "Replaced":
+        return cls(id=result.id, verdict=result.verdict, finished_at=result.finished_at, **how)
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
@@ -182,6 +189,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     #: Whether the images are a generated phantom and show no patient.
     phantom: bool = False
     notice: str = NOTICE
+
+    def emptied(self, reason: str) -> "Result":
+        """A `not_assessable` for the same series, with nothing in it of what the images show."""
+        made = {name: getattr(self, name) for name in ("model", "model_version", "backend")}
+        return result_for(self, Verdict.NOT_ASSESSABLE, reason=reason, **made)
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "summary", _summarise(self))

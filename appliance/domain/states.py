@@ -54,8 +54,8 @@ SERIES_TRANSITIONS: Mapping[SeriesState, Set[SeriesState]] = {
 }
 DELIVERY_TRANSITIONS: Mapping[DeliveryState, Set[DeliveryState]] = {
     _D.PENDING: {_D.SENDING, _D.HELD, _D.SUPERSEDED},
-    _D.SENDING: {_D.PENDING, _D.RECALLED, _D.SENT},
-    _D.RECALLED: {_D.PENDING, _D.SENT},
+    _D.SENDING: {_D.SENT, _D.PENDING, _D.HELD, _D.SUPERSEDED, _D.RECALLED},
+    _D.RECALLED: {_D.SENT, _D.PENDING, _D.HELD, _D.SUPERSEDED},
     _D.SENT: set(),
     _D.HELD: set(),
     _D.SUPERSEDED: set(),

@@ -24,13 +24,6 @@ _CIRCUMSTANCES = (
 _RECONSTRUCTION = ("SeriesNumber", "SeriesDescription", "ConvolutionKernel", "ManufacturerModelName")
 
 
-def why_held(study_uid: str) -> str | None:
-    """Why results for this study must not go to a PACS, if they must not."""
-    if is_unique(study_uid):
-        return None
-    return "the source has no unique study UID, so a PACS could file this under another patient"
-
-
 def is_anonymous(file: Elements) -> bool:
     keywords = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID")
     return not any(is_unique(file.code(keyword)) for keyword in keywords)

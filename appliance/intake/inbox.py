@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from appliance.imaging.files import read_headers
 from appliance.imaging.header import Header
@@ -20,6 +21,16 @@ WHOLE = b"whole"
 UNRELATED_AFTER_NS = 60 * 10**9
 
 
+class File(NamedTuple):
+    """One DICOM object of a series."""
+
+    #: False for one that was recalled from the archive.
+    live: bool
+    changed_ns: int
+    stamp: bytes
+    header: Header
+
+
 @dataclass(frozen=True)
 class Arrival:
     """A series as one rescan saw it. Two are equal only if no file was touched between them."""
@@ -30,6 +41,8 @@ class Arrival:
     stamps: frozenset[bytes]
     #: When its oldest file came.
     began_ns: int
+    #: The oldest first.
+    files: tuple[File, ...]
 
     @property
     def whole(self) -> bool:
@@ -188,12 +201,16 @@ class Inbox:
             return earlier
         # A stray may be anyone's, so it reopens no one's series, not even after a restart.
         own = [header for header in series.headers if header.key] or series.headers
-        stamps = {_stamp(header, self._versions[header.path]) for header in own}
+        files = sorted(map(self._file, own), key=lambda file: file[:3])
+        stamps = {file.stamp for file in files}
         if all(header.whole for header in series.headers):
             stamps.add(WHOLE)
-        return Arrival(
-            series, versions, frozenset(stamps), min(version.changed_ns for _, version in versions)
-        )
+        began_ns = min(version.changed_ns for _, version in versions)
+        return Arrival(series, versions, frozenset(stamps), began_ns, tuple(files))
+
+    def _file(self, header: Header) -> File:
+        version, live = self._versions[header.path], header.path.parent not in self._recalled
+        return File(live, version.changed_ns, _stamp(header, version), header)
 
 
 def _only(series: Series, headers: list[Header]) -> Series:

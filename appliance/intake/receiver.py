@@ -33,6 +33,7 @@ class Incoming:
 
     address: str
     folder: Path
+    ae_title: str = ""
     stored: int = 0
     lacks_images: bool = False
     refused: bool = False
@@ -52,6 +53,7 @@ class Receiver:
         self._min_free_bytes, self._notify = min_free_bytes, notify
         self._open: set[Path] = set()
         self._released: deque[Path] = deque(maxlen=256)
+        self._senders: deque[tuple[Path, str]] = deque(maxlen=256)
         self._refusals: dict[str, _Refusal] = {}
 
     def transfer(self, arrival: Arrival) -> Transfer:
@@ -66,8 +68,9 @@ class Receiver:
             return Transfer.RELEASED
         return Transfer.UNKNOWN
 
-    def finished(self, arrival: Arrival) -> bool:
-        return self.transfer(arrival) is Transfer.RELEASED
+    def sender(self, arrival: Arrival) -> str:
+        """The AE title that sent the newest file, or nothing if that did not just come by C-STORE."""
+        return dict(self._senders.copy()).get(arrival.files[-1].header.path.parent, "")
 
     def open_folders(self) -> set[Path]:
         return self._open.copy()
@@ -91,6 +94,8 @@ class Receiver:
 
     def store(self, incoming: Incoming, content: bytes, *, is_ct: bool) -> int:
         """Returns the status of the C-STORE. Success means that the object is on disk."""
+        if not incoming.stored:
+            self._senders.append((incoming.folder, incoming.ae_title))
         status = self._keep(incoming, content, is_ct=is_ct)
         if status == SUCCESS:
             incoming.stored += 1

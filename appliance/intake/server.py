@@ -127,7 +127,7 @@ class _Server(AssociationServer):
         """Returns how to reject it, unless it is admitted."""
         listener, refuse = self._listener, partial(self._receiver.refuse, incoming)
         calling, called = request.calling_ae_title.strip(), request.called_ae_title.strip()
-        titles = listener.titles_at(incoming.address)
+        incoming.ae_title, titles = calling, listener.titles_at(incoming.address)
         if not titles and calling not in listener.callers:
             # A stranger is no fault of ours, and must not be able to page anyone.
             log.warning(

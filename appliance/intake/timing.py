@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 
 from appliance.domain.result import Result, Verdict
+from appliance.domain.states import Transfer
 from appliance.settings import Section
 
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=3600)]
@@ -31,10 +32,12 @@ class Timing(Section, frozen=True, kw_only=True):
         """Doubles with each run that came too soon, so a slow sender causes a few reruns, not one a slice."""
         return min(self.quiet_s * 2.0 ** min(earlier_runs, 32), self.stall_s)
 
-    def quiet_before_verdict(self, result: Result, *, whole: bool, sender_finished: bool) -> float:
+    def quiet_before_verdict(self, result: Result, transfer: Transfer, *, whole: bool) -> float:
         """`suspected` never waits. The rest do if more may come: a stall looks like a poor scan."""
-        if result.verdict is Verdict.SUSPECTED or (whole and sender_finished):
+        if result.verdict is Verdict.SUSPECTED or (whole and transfer is Transfer.RELEASED):
             return 0.0
+        if transfer in (Transfer.OPEN, Transfer.BROKEN):
+            return self.stall_s
         # The first slices of an angiogram look like some other series, and nobody waits for `skipped`.
         unfinished = not whole or result.quality.incomplete or result.verdict is Verdict.SKIPPED
         return self.stall_s if unfinished else 0.0

@@ -3,21 +3,13 @@
 import sqlite3
 from collections.abc import Iterator
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
 
 import msgspec
 
 from appliance.domain.result import NOTICE, SCHEMA_VERSION, Quality, Result, Verdict
-from appliance.ledger.database import reading
-
-
-class State(StrEnum):
-    RECEIVING = "receiving"
-    QUEUED = "queued"
-    RUNNING = "running"
-    DONE = "done"
-    FAILED = "failed"
+from appliance.domain.states import SeriesState
+from appliance.ledger.database import OPEN, decode_result, reading
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
@@ -29,7 +21,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     accession: str
     slices: int
     phantom: bool
-    state: State
+    state: SeriesState
     failure: str | None
     last_file_at: datetime
     result: Result | None
@@ -61,11 +53,11 @@ _NO_RESULT: dict[str, object] = dict.fromkeys(Result.__struct_fields__) | {
     "notice": NOTICE,
     "schema_version": SCHEMA_VERSION,
 }
-_RESULT = msgspec.json.Decoder(Result)
 
 #: The least advanced of a study's deliveries.
-DELIVERY = """(SELECT state FROM deliveries WHERE study = studies.key
-    ORDER BY state != 'pending', result_id DESC, state LIMIT 1)"""
+DELIVERY = f"""(
+    SELECT iif({OPEN}, 'pending', state) FROM deliveries WHERE study = studies.key AND state != 'superseded'
+    ORDER BY NOT {OPEN}, result_id DESC, state LIMIT 1)"""
 #: A series whose verdict is out is `running` until its files are written too.
 _ENTRIES = f"""
     SELECT series.id, study_uid, series_uid, accession, slices, phantom, failure, series.last_file_at,
@@ -82,17 +74,21 @@ _ENTRIES = f"""
 """
 
 
-def select_entries(db: sqlite3.Connection, ids: str, *arguments: object) -> Iterator[Entry]:
-    """Of the series that the query `ids` picks, in order of arrival."""
+def _select(db: sqlite3.Connection, ids: str, *arguments: object) -> Iterator[Entry]:
+    """The series that the query `ids` picks, in order of arrival."""
     for row in db.execute(_ENTRIES.format(ids), arguments):
         fields = dict(zip(row.keys(), row, strict=True))
         text = fields.pop("json")
-        yield msgspec.convert(fields | {"result": text and _RESULT.decode(text)}, Entry, strict=False)
+        yield msgspec.convert(fields | {"result": text and decode_result(text)}, Entry, strict=False)
+
+
+def entries_of_study(db: sqlite3.Connection, study: str) -> list[Entry]:
+    return list(_select(db, "SELECT id FROM series WHERE study = ?", study))
 
 
 def iterate_entries(state: Path, last: int | None = None) -> Iterator[Entry]:
     with reading(state) as db:
-        yield from select_entries(db, "SELECT id FROM series ORDER BY id DESC LIMIT ?", last or -1)
+        yield from _select(db, "SELECT id FROM series ORDER BY id DESC LIMIT ?", last or -1)
 
 
 def read_entries(state: Path) -> list[Entry]:

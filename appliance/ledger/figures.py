@@ -7,6 +7,8 @@ from typing import Literal
 
 import msgspec
 
+from appliance.ledger.database import OPEN, UNACKNOWLEDGED
+
 #: The results that latency is taken over.
 RECENT = 100
 BUDGET_S = 60
@@ -24,7 +26,8 @@ def read_latency(db: sqlite3.Connection) -> Latency:
     query = """
         SELECT (julianday(published_at) - julianday(last_file_at)) * 86400,
             json_extract(json, '$.timings_ms') AS timings
-        FROM results WHERE verdict != 'skipped' AND timings != '{}' ORDER BY id DESC LIMIT ?"""
+        FROM results WHERE revision NOTNULL AND verdict != 'skipped' AND timings != '{}'
+        ORDER BY id DESC LIMIT ?"""
     latency = Latency([], {})
     for seconds, timings in reversed(db.execute(query, (RECENT,)).fetchall()):
         stages = {stage: ms / 1000 for stage, ms in msgspec.json.decode(timings).items()}
@@ -47,11 +50,10 @@ def count_studies(db: sqlite3.Connection) -> dict[str, int]:
 
 
 def count_deliveries(db: sqlite3.Connection, state: Literal["pending", "held"]) -> dict[str, int]:
-    return dict(
-        db.execute("SELECT destination, count(*) FROM deliveries WHERE state = ? GROUP BY 1", (state,))
-    )
+    """By destination. One that is being sent counts as pending."""
+    condition = OPEN if state == "pending" else "state = 'held'"
+    return dict(db.execute(f"SELECT destination, count(*) FROM deliveries WHERE {condition} GROUP BY 1"))
 
 
 def count_unacknowledged(db: sqlite3.Connection) -> int:
-    query = "SELECT count(*) FROM studies WHERE verdict = 'suspected' AND acknowledged_at IS NULL"
-    return int(db.execute(query).fetchone()[0])
+    return int(db.execute(f"SELECT count(*) FROM studies WHERE {UNACKNOWLEDGED}").fetchone()[0])

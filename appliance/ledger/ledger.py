@@ -1,167 +1,203 @@
 """The daemon's memory of series and their results. Each method is one transaction."""
 
 import sqlite3
-from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import msgspec
 
-from appliance.delivery.destination import Destination
-from appliance.domain.result import Result, Verdict, result_for
-from appliance.imaging.identity import why_held
+from appliance.domain.about import About
+from appliance.domain.history import Arrived, Event, History, Judged, Subscriber, Updated
+from appliance.domain.images import Images
+from appliance.domain.result import Quality, Result, Verdict, result_for
+from appliance.domain.states import SeriesState, Transfer
 from appliance.imaging.series import Series
-from appliance.intake.inbox import WHOLE
-from appliance.ledger import studies
-from appliance.ledger.database import timestamp
-from appliance.ledger.entries import State
+from appliance.imaging.study import KEYWORDS
+from appliance.ledger import histories
+from appliance.ledger.database import UNFINISHED, move, timestamp, transaction
+
+_STAMPS = msgspec.msgpack.Decoder(frozenset[bytes])
+_WITHOUT_RESULT = "NOT EXISTS (SELECT 1 FROM results WHERE series_id = series.id)"
 
 
 @dataclass(frozen=True)
-class Unreported:
-    """A result whose files are still to be written."""
+class Known:
+    """What the ledger knows of a series' files. Each file is known by its stamp."""
+
+    seen: frozenset[bytes] = frozenset()
+    #: Those that the latest analysis or failure covers.
+    judged: frozenset[bytes] = frozenset()
+    accession: str = ""
+    #: Whether its images have since come under a corrected identity.
+    replaced: bool = False
+
+
+@dataclass
+class Unfinished:
+    """A series that is yet to get its result. The ledger keeps `state` in step with the row."""
 
     id: int
-    series_id: int
-    key: str
-    result: Result
-    evidence: bytes | None
+    state: SeriesState
+    #: How many results it has had.
+    revisions: int
+    #: As of its latest result, for files whose association the receiver has forgotten.
+    transfer: Transfer = Transfer.UNKNOWN
 
 
+@dataclass(frozen=True)
 class Ledger:
-    def __init__(self, connection: sqlite3.Connection, destinations: Sequence[Destination] = ()) -> None:
-        self._db = connection
-        self._destinations = destinations
+    db: sqlite3.Connection
+    subscribers: Sequence[Subscriber] = ()
+    now: Callable[[], datetime] = field(default=lambda: datetime.now(UTC))
 
-    def unfinished(self) -> dict[str, int]:
-        """The ids, by key, of the series that are owed a result."""
-        query = "SELECT key, id FROM series WHERE state IN (?, ?, ?) ORDER BY id"
-        return dict(self._db.execute(query, (State.RECEIVING, State.QUEUED, State.RUNNING)))
+    def unfinished(self) -> dict[str, Unfinished]:
+        """By key, in order of arrival."""
+        rows = self.db.execute(f"SELECT key FROM series WHERE {UNFINISHED} ORDER BY id").fetchall()
+        return {key: self._unfinished(key) for (key,) in rows}
 
-    def unreported(self) -> list[Unreported]:
+    def known(self, key: str) -> Known:
         query = """
-            SELECT results.id, series_id, key, json, evidence
-            FROM results JOIN series ON series.id = series_id WHERE NOT reported ORDER BY results.id"""
-        return [
-            Unreported(row_id, series_id, key, studies.decode(text), evidence)
-            for row_id, series_id, key, text, evidence in self._db.execute(query)
-        ]
-
-    def has_judged(self, key: str, stamps: Set[bytes]) -> bool:
-        """Whether none of these files is new. Fewer files are no news: someone is clearing the inbox."""
-        query = "SELECT stamps FROM inputs JOIN series ON id = series_id WHERE key = ?"
-        row = self._db.execute(query, (key,)).fetchone()
-        judged = msgspec.msgpack.decode(row[0], type=set[bytes]) if row else set()
-        return stamps <= judged or stamps - {WHOLE} < judged - {WHOLE}
-
-    def revision(self, series_id: int) -> int:
-        """How many results the series has had."""
-        query = "SELECT coalesce(max(revision), 0) FROM results WHERE series_id = ?"
-        return int(self._db.execute(query, (series_id,)).fetchone()[0])
-
-    def current(self, series_id: int) -> Result | None:
-        query = "SELECT json FROM results WHERE series_id = ? ORDER BY revision DESC LIMIT 1"
-        row = self._db.execute(query, (series_id,)).fetchone()
-        return studies.decode(row[0]) if row else None
-
-    def receive(self, series: Series) -> int:
-        """Note that files of the series have just arrived, and return its id."""
-        changing = {
-            "study": series.study_key,
-            **{
-                name: getattr(series, name)
-                for name in ("study_uid", "series_uid", "accession", "slices", "phantom")
-            },
-            "patient_name": series.study.patient_name,
-            "patient_id": series.study.text["PatientID"],
-            "scanned_at": series.study.scanned_at,
-            "held": why_held(series.study_uid),
-            "state": State.RECEIVING,
-            "failure": None,
-            "last_file_at": timestamp(),
-        }
-        values = changing | {"key": series.key, "first_file_at": changing["last_file_at"]}
-        # Not an upsert, which would use up an id at every call.
-        update = f"UPDATE series SET {', '.join(f'{name} = :{name}' for name in changing)} WHERE key = :key"
-        insert = f"INSERT INTO series ({', '.join(values)}) VALUES (:{', :'.join(values)})"
-        with self._db as db:
-            if not db.execute(update, values).rowcount:
-                db.execute(insert, values)
-            return int(db.execute("SELECT id FROM series WHERE key = :key", values).fetchone()[0])
+            SELECT seen, judged, accession, replaced_by NOTNULL FROM series JOIN inputs ON series_id = id
+            WHERE key = ?"""
+        if row := self.db.execute(query, (key,)).fetchone():
+            return Known(_STAMPS.decode(row[0]), _STAMPS.decode(row[1]), row[2], bool(row[3]))
+        return Known()
 
     def key_of(self, series_id: int) -> str | None:
-        """None for a series that is gone, or has come again under another patient."""
-        row = self._db.execute(
-            "SELECT key FROM series WHERE id = ? AND replaced_by ISNULL", (series_id,)
-        ).fetchone()
+        """None for a series that is gone, or has come again under a corrected identity."""
+        query = "SELECT key FROM series WHERE id = ? AND replaced_by ISNULL"
+        row = self.db.execute(query, (series_id,)).fetchone()
         return str(row[0]) if row else None
 
-    def reopen(self, series_id: int) -> None:
-        """Owe a finished series a result again."""
-        with self._db as db:
-            update = "UPDATE series SET state = ?, failure = NULL, last_file_at = ? WHERE id = ?"
-            db.execute(update, (State.QUEUED, timestamp(), series_id))
+    def receive(self, series: Series, images: Images, stamps: Set[bytes], sender: str = "") -> Unfinished:
+        """Notes that files of the series have just arrived. `images` are those among them that are new."""
+        patient, now = series.study.patient, timestamp(self.now())
+        changing = {
+            "patient_name": patient.name,
+            "patient_id": patient.id,
+            **{name: getattr(patient, name) for name in ("issuer", "birth_date", "sex")},
+            "scanned_at": series.study.scanned_at,
+            "scanner": series.headers[0].scanner,
+            "sender": sender,
+            "phantom": series.phantom,
+            "slices": series.slices,
+            "transfer": Transfer.UNKNOWN,
+            "failure": None,
+            "last_file_at": now,
+        }
+        # Files that are cut short may not have said these yet. Once it has a result, they are the policy's.
+        filing = {name: getattr(series, name) for name in ("study_uid", "series_uid", "accession")}
+        filing["study"] = series.study_key
+        values = changing | filing | {"key": series.key, "state": SeriesState.RECEIVING, "first_file_at": now}
+        insert = f"INSERT INTO series ({', '.join(values)}) VALUES (:{', :'.join(values)})"
+        header = msgspec.msgpack.encode(dict(zip(KEYWORDS, series.study.values, strict=True)))
+        with transaction(self.db) as db:
+            # An upsert would use up an id at every call.
+            if db.execute(_update(changing), values).rowcount:
+                db.execute(f"{_update(filing)} AND {_WITHOUT_RESULT}", values)
+            else:
+                row_id = db.execute(insert, values).lastrowid
+                db.execute("INSERT INTO inputs (series_id) VALUES (?)", (row_id,))
+            row, seen = self._unfinished(series.key), _packed(self.known(series.key).seen | stamps)
+            db.execute("UPDATE inputs SET seen = ?, header = ? WHERE series_id = ?", (seen, header, row.id))
+            self._move(row, SeriesState.RECEIVING)
+            self._apply(row.id, Arrived(row.id, images))
+        return row
 
-    def set_state(self, series_id: int, state: State) -> None:
-        with self._db as db:
-            db.execute("UPDATE series SET state = ?1 WHERE id = ?2 AND state != ?1", (state, series_id))
+    def reopen(self, key: str, transfer: Transfer | None = None) -> Unfinished:
+        """Queues a finished series for another analysis. Give `transfer` if that has changed."""
+        update = """
+            UPDATE series SET failure = NULL, last_file_at = ?, transfer = coalesce(?, transfer)
+            WHERE key = ?"""
+        with transaction(self.db) as db:
+            db.execute(update, (timestamp(self.now()), transfer, key))
+            self._move(row := self._unfinished(key), SeriesState.QUEUED)
+        return row
 
-    def begin_analysis(self, series_id: int) -> int:
-        """Return how many earlier analyses in a row never ended, as when the power fails."""
-        update = "UPDATE series SET state = ?, attempts = attempts + 1 WHERE id = ? RETURNING attempts - 1"
-        with self._db as db:
-            return int(db.execute(update, (State.RUNNING, series_id)).fetchall()[0][0])
+    def set_state(self, series: Unfinished, state: SeriesState) -> None:
+        self._move(series, state)
 
-    def end_analysis(self, series_id: int) -> None:
-        with self._db as db:
-            db.execute("UPDATE series SET attempts = 0 WHERE id = ?", (series_id,))
+    def begin_analysis(self, series: Unfinished) -> int:
+        """Returns how many earlier analyses in a row never ended, as when the power fails."""
+        update = "UPDATE series SET attempts = attempts + 1 WHERE id = ? RETURNING attempts - 1"
+        with transaction(self.db) as db:
+            self._move(series, SeriesState.RUNNING)
+            return int(db.execute(update, (series.id,)).fetchall()[0][0])
 
-    def publish(
-        self, series_id: int, result: Result, evidence: bytes | None, stamps: Set[bytes], state: State
-    ) -> None:
-        """Make this the series' current result, and announce it if it is news for the study."""
-        with self._db:
-            self._conclude(series_id, stamps, state, failure=None)
-            studies.record(self._db, series_id, result, evidence, self._destinations)
+    def end_analysis(self, series: Unfinished) -> None:
+        self.db.execute("UPDATE series SET attempts = 0 WHERE id = ?", (series.id,))
 
-    def uphold(self, series_id: int, stamps: Set[bytes]) -> None:
-        """Let the current result stand for these files too."""
-        with self._db:
-            self._conclude(series_id, stamps, State.DONE, failure=None)
+    def judge(
+        self,
+        series: Unfinished,
+        event: Judged,
+        evidence: bytes | None,
+        stamps: Set[bytes],
+        state: SeriesState,
+        failure: str | None = None,
+    ) -> Result:
+        """Puts a result before the policy. Returns the series' result, which may still be an earlier one."""
+        with transaction(self.db) as db:
+            self._move(series, state)
+            update = "UPDATE series SET failure = ?, transfer = ?, attempts = 0 WHERE id = ?"
+            db.execute(update, (failure, event.transfer, series.id))
+            db.execute("UPDATE inputs SET judged = ? WHERE series_id = ?", (_packed(stamps), series.id))
+            result = self._apply(series.id, event, evidence).series[series.id].result
+        assert result is not None
+        return result
 
-    def fail(self, series_id: int, reason: str, stamps: Set[bytes], *, model: str, backend: str) -> None:
-        """Give up until a file arrives that is not among `stamps`. Silence must not pass for a result."""
-        with self._db as db:
-            self._conclude(series_id, stamps, State.FAILED, failure=reason)
-            current = self.current(series_id)
-            if not (current and current.verdict is Verdict.SUSPECTED):
-                row = db.execute("SELECT * FROM series WHERE id = ?", (series_id,)).fetchone()
-                series = SimpleNamespace(**dict(row) | {"phantom": bool(row["phantom"])})
-                result = result_for(
-                    series, Verdict.NOT_ASSESSABLE, reason=reason, model=model, backend=backend
-                )
-                studies.record(db, series_id, result, None, self._destinations)
+    def fail(self, series: Unfinished, reason: str, stamps: Set[bytes], about: About) -> None:
+        """Gives up until a file arrives that is not among `stamps`. Silence must not pass for a result."""
+        row = self.db.execute("SELECT * FROM series WHERE id = ?", (series.id,)).fetchone()
+        result = result_for(
+            SimpleNamespace(**dict(row) | {"phantom": bool(row["phantom"])}),
+            Verdict.NOT_ASSESSABLE,
+            reason=reason,
+            quality=Quality(incomplete=True),
+            model=about.model,
+            backend=about.backend,
+        )
+        event = Judged(series.id, result, transfer=series.transfer)
+        self.judge(series, event, None, stamps, SeriesState.FAILED, failure=reason)
 
-    def report(self, result_id: int, result: Result) -> None:
-        """Note the result's files. If it has none, nothing can go to a PACS."""
-        with self._db as db:
-            text = msgspec.json.encode(result).decode()
-            db.execute("UPDATE results SET reported = 1, json = ? WHERE id = ?", (text, result_id))
-            if "key_images" not in result.files:
-                hold = "UPDATE deliveries SET state = 'held', note = ? WHERE result_id = ? AND needs_files"
-                db.execute(hold, ("its images could not be made; retry the series", result_id))
+    def forget(self, series: Unfinished) -> bool:
+        """Removes a row whose files turned out to be another series', unless anything rests on it."""
+        delete = f"""
+            DELETE FROM series WHERE id = ?1 AND {_WITHOUT_RESULT}
+                AND NOT EXISTS (SELECT 1 FROM series WHERE replaced_by = ?1)
+            RETURNING study"""
+        with transaction(self.db) as db:
+            studies = db.execute(delete, (series.id,)).fetchall()
+            for (study,) in studies:
+                self.apply(study, Updated())
+        return bool(studies)
 
-    def forget_files(self, series_id: int) -> None:
-        """So that the series is analysed again if they come back."""
-        with self._db as db:
-            db.execute("DELETE FROM inputs WHERE series_id = ?", (series_id,))
+    def apply(self, study: str, event: Event, evidence: bytes | None = None) -> History:
+        with transaction(self.db) as db:
+            return histories.apply(db, study, event, self.subscribers, timestamp(self.now()), evidence)
 
-    def forget(self, series_id: int) -> None:
-        with self._db as db:
-            db.execute("DELETE FROM series WHERE id = ?", (series_id,))
+    def _apply(self, series_id: int, event: Event, evidence: bytes | None = None) -> History:
+        (study,) = self.db.execute("SELECT study FROM series WHERE id = ?", (series_id,)).fetchone()
+        return self.apply(study, event, evidence)
 
-    def _conclude(self, series_id: int, stamps: Set[bytes], state: State, failure: str | None) -> None:
-        update = "UPDATE series SET state = ?, failure = ?, attempts = 0 WHERE id = ?"
-        self._db.execute(update, (state, failure, series_id))
-        packed = msgspec.msgpack.encode(sorted(stamps))
-        self._db.execute("REPLACE INTO inputs VALUES (?, ?)", (series_id, packed))
+    def _move(self, series: Unfinished, state: SeriesState) -> None:
+        move(self.db, series.id, series.state, state)
+        series.state = state
+
+    def _unfinished(self, key: str) -> Unfinished:
+        query = """
+            SELECT id, state, (SELECT coalesce(max(revision), 0) FROM results WHERE series_id = series.id),
+                transfer
+            FROM series WHERE key = ?"""
+        row_id, state, revisions, transfer = self.db.execute(query, (key,)).fetchone()
+        return Unfinished(row_id, SeriesState(state), revisions, Transfer(transfer))
+
+
+def _update(columns: Iterable[str]) -> str:
+    return f"UPDATE series SET {', '.join(f'{name} = :{name}' for name in columns)} WHERE key = :key"
+
+
+def _packed(stamps: Set[bytes]) -> bytes:
+    return msgspec.msgpack.encode(sorted(stamps))

@@ -23,7 +23,6 @@ HEADLINES = {
 MARK = (255, 196, 0)
 UNDELIVERED = {"pending": "not yet delivered", "held": "held back"}
 READ_UNAIDED = "have the scan read without it, and report this"
-NO_FILES = "Not all images and reports of this result could be made."
 NOT_DETECTED_CAUTION = "No embolus was detected; the scan still needs a radiologist's reading."
 
 
@@ -63,6 +62,8 @@ def describe_correction(replaced: Replaced) -> str:
     earlier = f'the result "{replaced.verdict.replace("_", " ")}" of {local_time(replaced.finished_at)}'
     if replaced.other_patient:
         return f"The images came again under another patient name or ID. This replaces {earlier}."
+    if replaced.other_accession:
+        return f"The images came again under another accession number. This replaces {earlier}."
     return f"Correction: this replaces {earlier}."
 
 

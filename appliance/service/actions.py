@@ -1,63 +1,59 @@
-"""Carries out people's requests."""
+"""Carries out people's requests, and records each in the audit."""
 
 import logging
-import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from appliance.delivery.destination import Destination
-from appliance.ledger import studies
-from appliance.ledger.database import timestamp
+from appliance.ledger import attention, audit, reviews
+from appliance.ledger.audit import AuditEntry
+from appliance.ledger.database import Connection, transaction
+from appliance.ledger.ledger import Ledger
+from appliance.ledger.reviews import Judgement
 from appliance.service.requests import Action, Request, waiting
 
 log = logging.getLogger(__name__)
 
 
-def carry_out(
-    db: sqlite3.Connection, state: Path, destinations: Sequence[Destination], retry: Callable[[int], None]
-) -> None:
+def carry_out(ledger: Ledger, state: Path, retry: Callable[[int], None]) -> None:
     for request in waiting(state):
-        if request.action is Action.RETRY:
-            retry(request.target)
-        elif request.action is Action.RESEND:
-            _resend(db, request.target, destinations)
-        else:
-            _acknowledge(db, request)
-        log.info("%s asked to %s series %s.", request.by, request.action, _series_of(db, request))
+        with transaction(ledger.db):
+            entry = audit_entry(ledger.db, request)
+            # A request that a crash left lying has been carried out already.
+            if audit.record(ledger.db, entry):
+                _do(ledger, request, retry)
+        if request.action not in (Action.OPEN, Action.REVEAL):
+            log.info(
+                "%s asked to %s series %s.", request.by, request.action, ", ".join(map(str, entry.series))
+            )
         request.path.unlink(missing_ok=True)
 
 
-def _series_of(db: sqlite3.Connection, request: Request) -> int | None:
-    if request.action is Action.RETRY:
-        return request.target
-    row = db.execute("SELECT series_id FROM results WHERE id = ?", (request.target,)).fetchone()
-    return row[0] if row else None
+def audit_entry(db: Connection, request: Request) -> AuditEntry:
+    if request.action in (Action.RETRY, Action.REVEAL):
+        series = [request.target, *(int(word) for word in request.payload if word.isdecimal())]
+    else:
+        series = [found] if (found := attention.series_of(db, request.target)) else []
+    detail = None
+    if review := review_in(request):
+        detail = f"finding {review[1]}: {review[0]}" if review[1] else review[0].value
+    return AuditEntry(request.at, request.by, request.action, series, detail)
 
 
-def _acknowledge(db: sqlite3.Connection, request: Request) -> None:
-    update = """
-        UPDATE studies SET acknowledged_by = ?, acknowledged_at = ?
-        WHERE acknowledged_at IS NULL AND (key, verdict) = (
-            SELECT study, verdict FROM results JOIN series ON series.id = series_id WHERE results.id = ?)"""
-    with db:
-        db.execute(update, (request.by, timestamp(request.at), request.target))
+def review_in(request: Request) -> tuple[Judgement, str | None] | None:
+    """The judgement and the finding's id, if the request is a review."""
+    match request.action, request.payload:
+        case Action.REVIEW, (judgement, *finding) if judgement in list(Judgement):
+            return Judgement(judgement), next(iter(finding), None)
+    return None
 
 
-def _resend(db: sqlite3.Connection, result_id: int, destinations: Sequence[Destination]) -> None:
-    """To each PACS, with the same UIDs. Whatever is pending is tried now; nobody is paged twice."""
-    query = """
-        SELECT json FROM studies JOIN results ON results.id = result_id JOIN series ON series.id = series_id
-        WHERE result_id = ? AND replaced_by ISNULL"""
-    row = db.execute(query, (result_id,)).fetchone()
-    if row is None:
-        return
-    with db:
-        hurry = """
-            UPDATE deliveries SET attempts = 0
-            WHERE state = 'pending' AND study = (SELECT key FROM studies WHERE result_id = ?)"""
-        db.execute(hurry, (result_id,))
-        pending = "SELECT destination FROM deliveries WHERE result_id = ? AND state = 'pending'"
-        owed = {name for (name,) in db.execute(pending, (result_id,))}
-        for destination in destinations if "key_images" in studies.decode(row[0]).files else ():
-            if destination.needs_files and destination.name not in owed:
-                studies.enqueue(db, result_id, destination)
+def _do(ledger: Ledger, request: Request, retry: Callable[[int], None]) -> None:
+    match request.action:
+        case Action.ACKNOWLEDGE:
+            attention.acknowledge(ledger, request.target, request.by, request.at)
+        case Action.RESEND:
+            attention.resend(ledger, request.target)
+        case Action.RETRY:
+            retry(request.target)
+        case Action.REVIEW if review := review_in(request):
+            reviews.record(ledger.db, request.target, review[1], review[0], request.by, request.at)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -12,22 +11,23 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from appliance.delivery.outbox import delivering, hold_stranded
+from appliance.delivery.outbox import Outbox, delivering
 from appliance.domain.about import About
 from appliance.domain.result import NOTICE
 from appliance.errors import InputError
 from appliance.intake.events import watch
 from appliance.intake.inbox import Inbox
 from appliance.intake.receiver import Receiver
-from appliance.ledger.database import open_database
+from appliance.ledger.database import LedgerError, StaleStateError, open_database
 from appliance.ledger.ledger import Ledger
 from appliance.service.actions import carry_out
 from appliance.service.config import Config
+from appliance.service.jobs import Jobs, OpenJobs
 from appliance.service.monitoring import heartbeat
 from appliance.service.monitoring.metrics import serving_metrics
 from appliance.service.retention.housekeeping import Housekeeping
 from appliance.service.scheduler import Scheduler
-from appliance.service.worker import OpenStation, Worker, open_worker
+from appliance.service.worker import Worker, open_worker
 from appliance.state import DRAFTS_NAME, RECEIVED_NAME, REQUESTS_NAME, claim_state
 
 log = logging.getLogger(__name__)
@@ -39,8 +39,8 @@ DISK_RETRY_S = 5
 
 
 class Daemon:
-    def __init__(self, config: Config, open_station: OpenStation) -> None:
-        self._config, self._open_station = config, open_station
+    def __init__(self, config: Config, open_jobs: OpenJobs) -> None:
+        self._config, self._open_jobs = config, open_jobs
         self._stopping = False
         # Not an Event: a signal handler that set one could deadlock with the wait that it interrupts.
         self._wakeups: SimpleQueue[None] = SimpleQueue()
@@ -61,8 +61,8 @@ class Daemon:
             stack.enter_context(claim_state(config.state))
             self._heartbeat.beat(None, inbox_reachable=True, fault=None, progressing=True)
             db = stack.enter_context(open_database(config.state))
-            hold_stranded(db, config.destinations)
-            worker = stack.enter_context(open_worker(self._open_station, config.timing.analysis_s))
+            ledger = Ledger(db, [destination.subscriber for destination in config.destinations])
+            worker = stack.enter_context(open_worker(self._open_jobs, config.timing.analysis_s))
             worker.ready.add_done_callback(self._wake)
             for folder in (config.inbox, config.state / REQUESTS_NAME):
                 stack.enter_context(watch(folder, self._wake))
@@ -72,8 +72,8 @@ class Daemon:
                 stack.enter_context(listening(config.receiver, self._receiver))
             if config.metrics:
                 stack.enter_context(serving_metrics(config.metrics, config.state))
-            deliver = stack.enter_context(delivering(config.state, config.destinations))
-            self._serve(db, worker, deliver, until)
+            outbox = stack.enter_context(delivering(ledger, config.state, config.destinations))
+            self._serve(ledger, worker, outbox, until)
             heartbeat.notify("STOPPING=1")
         log.info("Stopped.")
 
@@ -82,26 +82,24 @@ class Daemon:
         self._stopping = True
         self._wake()
 
-    def _serve(
-        self, db: sqlite3.Connection, worker: Worker, deliver: Callable[[], None], until: Callable[[], bool]
-    ) -> None:
+    def _serve(self, ledger: Ledger, worker: Worker, outbox: Outbox, until: Callable[[], bool]) -> None:
         config = self._config
-        scheduler, housekeeping = self._new_scheduler(db, worker), Housekeeping(config, db)
+        scheduler, housekeeping = self._new_scheduler(ledger, worker), Housekeeping(config, ledger.db)
         while True:
             self._greet(worker)
-            changes = db.total_changes
             try:
-                carry_out(db, config.state, config.destinations, scheduler.retry)
+                carry_out(ledger, config.state, scheduler.retry)
                 wait_s = scheduler.step(start_work=self._about is not None and not self._stopping)
                 if self._disk_fault and not scheduler.busy:
                     log.info("The state folder can be written again.")
                     self._disk_fault = None
-            except (OSError, sqlite3.OperationalError) as error:
-                # All that is owed is in the ledger and the inbox, so a fresh scheduler loses nothing.
+            except StaleStateError:
+                # All unfinished work is in the ledger and the inbox, so a fresh scheduler loses nothing.
+                scheduler, wait_s = self._new_scheduler(ledger, worker), 0
+            except (OSError, LedgerError) as error:
                 self._note_disk_fault(error)
-                scheduler, wait_s = self._new_scheduler(db, worker), DISK_RETRY_S
-            if db.total_changes != changes:
-                deliver()
+                scheduler, wait_s = self._new_scheduler(ledger, worker), DISK_RETRY_S
+            outbox.step()
             if housekeeping.step(scheduler, inbox_reachable=self._inbox.reachable and not self._disk_fault):
                 wait_s = 0
             fault = "the worker does not answer" if worker.stuck else self._disk_fault
@@ -122,22 +120,23 @@ class Daemon:
                 log.warning("%s", warning)
             log.info("Watching the inbox. %s", NOTICE)
             heartbeat.notify("READY=1")
+        self._about = self._about and worker.about
 
-    def _new_scheduler(self, db: sqlite3.Connection, worker: Worker) -> Scheduler:
-        def submit(*job: Any) -> Future[Any]:
-            outcome = worker.submit(*job)
+    def _new_scheduler(self, ledger: Ledger, worker: Worker) -> Scheduler:
+        def submit(*job: Any, **keywords: Any) -> Future[Any]:
+            outcome = worker.submit(*job, **keywords)
             outcome.add_done_callback(self._wake)
             return outcome
 
         config = self._config
         return Scheduler(
             inbox=self._inbox,
-            ledger=Ledger(db, config.destinations),
+            ledger=ledger,
             state=config.state,
             timing=config.timing,
             submit=submit,
             about=lambda: self._about or About(config.model, config.backend),
-            sender_finished=self._receiver.finished,
+            transfers=self._receiver,
         )
 
     def _note_disk_fault(self, error: Exception) -> None:
@@ -153,14 +152,14 @@ class Daemon:
             self._wakeups.put(None)
 
 
-def station_for(config: Config) -> OpenStation:
-    return partial(_open_station, config.model, config.backend, nifti=config.nifti)
+def jobs_for(config: Config) -> OpenJobs:
+    return partial(_open_jobs, config.model, config.backend, nifti=config.nifti)
 
 
-def _open_station(model: str, backend: str, *, nifti: bool) -> AbstractContextManager[Any]:
-    from appliance.service.jobs import open_station  # Only the worker loads the runtimes.
+def _open_jobs(model: str, backend: str, *, nifti: bool) -> AbstractContextManager[Jobs]:
+    from appliance.service.pipeline_jobs import open_pipeline_jobs  # Only the worker loads the runtimes.
 
-    return open_station(model, backend, nifti=nifti)
+    return open_pipeline_jobs(model, backend, nifti=nifti)
 
 
 def _prepare_inbox(inbox: Path, state: Path) -> None:

@@ -1,56 +1,61 @@
-"""The jobs that the worker process does."""
+"""The jobs that the daemon can give its worker. This module loads no runtime, so the daemon can import it."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
-from appliance.analysis.evidence import Analysis, Evidence
+from appliance.domain.about import About
+from appliance.domain.images import Place
 from appliance.domain.result import Files, Result
-from appliance.imaging.preload import Preloader
-from appliance.imaging.reader import read_volume
 from appliance.imaging.series import Series
 from appliance.imaging.slices import Slice
-from appliance.pipeline import Analyser, open_analyser
-from appliance.reports.outputs import write_outputs
-from appliance.service.logs import locate
 
-log = logging.getLogger(__name__)
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
 
 
-class Station:
-    def __init__(self, analyser: Analyser, *, nifti: bool) -> None:
-        self.about = analyser.about
-        self._analyser, self._nifti = analyser, nifti
-        self._preloader = Preloader()
-        self._latest: Analysis | None = None
+@dataclass(frozen=True)
+class Outcome:
+    """What an analysis sends back to the daemon."""
+
+    result: Result
+    #: Both are None for a series that gave no volume.
+    evidence: bytes | None = None
+    #: The images that went into the volume.
+    places: frozenset[Place] | None = None
+
+
+class Jobs(Protocol):
+    @property
+    def about(self) -> About: ...
+
+    @property
+    def needs_new_process(self) -> bool:
+        """Whether this process has lost the GPU for good, and has no series in hand."""
 
     def preload(self, images: list[Slice]) -> None:
-        self._preloader.preload(images)
+        """Decodes compressed slices ahead of their analysis."""
 
-    def analyse(self, series: Series) -> tuple[Result, bytes | None]:
-        self._latest = None
-        self._latest = analysis = self._analyser.analyse(series, None, self._preloader.decoder())
-        return analysis.result, analysis.evidence.encode() if analysis.evidence else None
+    def analyse(self, series: Series) -> Outcome: ...
 
     def report(self, series: Series, result: Result, evidence: bytes | None, folder: Path) -> Files:
-        """The series is read again unless its analysis was the latest."""
-        latest, self._latest = self._latest, None
-        volume = latest.volume if latest and latest.result.id == result.id else None
-        del latest
-        # Whatever spoils the pictures, the summary page must still say what was found.
-        try:
-            if evidence:
-                analysis = Analysis(result, volume or read_volume(series), Evidence.decode(evidence))
-                return write_outputs(series, analysis, folder, nifti=self._nifti)
-        except OSError:
-            raise
-        except Exception as error:
-            log.error("A result gets its summary page alone: %s.", locate(error))
-        return write_outputs(series, Analysis(result), folder)
+        """Writes the result's images and reports. Without evidence it gets a summary page alone."""
 
 
-@contextmanager
-def open_station(model: str, backend: str, *, nifti: bool) -> Iterator[Station]:
-    with open_analyser(model, backend) as analyser:
-        yield Station(analyser, nifti=nifti)
+#: It is called in the worker's process, and so must pickle.
+OpenJobs = Callable[[], AbstractContextManager[Jobs]]
+
+
+class Submit(Protocol):
+    """Has one of the methods of `Jobs` called in the worker: `submit(Jobs.analyse, series)`."""
+
+    def __call__(
+        self,
+        job: Callable[Concatenate[Jobs, Arguments], Answer],
+        /,
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Future[Answer]: ...

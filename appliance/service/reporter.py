@@ -1,29 +1,29 @@
-"""Has each published result's files written, in order. The ledger remembers which are owed."""
+"""Has each result's images and reports written, in order. The ledger remembers which are still to do."""
 
 import errno
 import logging
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-from appliance.domain.result import Files, Verdict
+from appliance.domain.result import NO_FILES, Files, Verdict
+from appliance.imaging.series import Series
 from appliance.intake.inbox import Arrival
-from appliance.ledger.ledger import Ledger, Unreported
+from appliance.ledger import reports
+from appliance.ledger.ledger import Ledger
+from appliance.ledger.reports import Unreported
 from appliance.reports.files import save_result
-from appliance.reports.wording import NO_FILES
+from appliance.service.jobs import Jobs, Submit
 from appliance.service.worker import MAX_ATTEMPTS, JobError, WorkerLostError
 
 log = logging.getLogger(__name__)
 
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
-
-Submit = Callable[..., Future[Any]]
 
 
 class Reporter:
@@ -40,44 +40,56 @@ class Reporter:
     def step(self, arrivals: Mapping[str, Arrival], now: float, *, start_work: bool) -> float:
         """Returns when the next step is due."""
         if self._job and self._job[1].done():
-            (owed, outcome), self._job = self._job, None
-            self._collect(owed, outcome)
-        waiting = set()
-        for owed in self._ledger.unreported() if start_work else ():
+            (report, outcome), self._job = self._job, None
+            self._collect(report, outcome)
+        for report in reports.unreported(self._ledger) if start_work else ():
             if self._job:
                 break
-            if owed.key in waiting:
-                continue
-            if owed.result.verdict is Verdict.SKIPPED and not owed.result.replaces:
-                self._finish(owed, {})
-            elif arrival := arrivals.get(owed.key):
-                job = ("report", arrival.series, owed.result, owed.evidence, self._results / owed.key)
-                self._job = owed, self._submit(*job)
-            elif now >= self._missed_since.setdefault(owed.id, now) + self._patience_s:
-                log.error("Series %d has no images or reports: its files are gone.", owed.series_id)
-                self._ledger.forget_files(owed.series_id)
-                self._finish(owed, None)
-            else:
-                waiting.add(owed.key)
+            self._start(report, arrivals.get(report.key), now)
         return min(self._missed_since.values(), default=math.inf) + self._patience_s
 
-    def _collect(self, owed: Unreported, outcome: Future[Files]) -> None:
+    def _start(self, report: Unreported, arrival: Arrival | None, now: float) -> None:
+        result = report.result
+        if not report.needed or (result.verdict is Verdict.SKIPPED and not result.replaces):
+            self._finish(report, {})
+        elif arrival:
+            # An alert that moved here with a correction is drawn once the rest of its slices have come.
+            if not (report.arriving and report.evidence and arrival.series.slices < result.slices):
+                self._write(report, arrival.series, report.evidence)
+        elif not report.evidence:
+            self._write(report, reports.series_without_files(self._ledger, report), None)
+        elif now >= self._missed_since.setdefault(report.id, now) + self._patience_s:
+            log.error("Series %d gets its summary page alone: its files are gone.", report.series_id)
+            reports.forget_files(self._ledger, report)
+            self._write(report, reports.series_without_files(self._ledger, report), None)
+
+    def _write(self, report: Unreported, series: Series | None, evidence: bytes | None) -> None:
+        self._missed_since.pop(report.id, None)
+        if series is None:
+            self._finish(report, None)
+        else:
+            folder = self._results / report.key
+            self._job = report, self._submit(Jobs.report, series, report.result, evidence, folder)
+
+    def _collect(self, report: Unreported, outcome: Future[Files]) -> None:
         error = outcome.exception()
         if isinstance(error, JobError) and error.errno in _DISK_FAULTS:
             raise OSError(error.errno, os.strerror(error.errno))
-        self._lost_workers[owed.id] += 1
-        if isinstance(error, WorkerLostError) and self._lost_workers[owed.id] < MAX_ATTEMPTS:
+        self._lost_workers[report.id] += 1
+        if isinstance(error, WorkerLostError) and self._lost_workers[report.id] < MAX_ATTEMPTS:
             return
-        del self._lost_workers[owed.id]
+        del self._lost_workers[report.id]
         if error:
             cause = error.place if isinstance(error, JobError) else type(error).__name__
-            log.error("Series %d has no images or reports: %s.", owed.series_id, cause)
-        self._finish(owed, None if error else outcome.result())
+            log.error("Series %d has no images or reports: %s.", report.series_id, cause)
+        self._finish(report, None if error else outcome.result())
 
-    def _finish(self, owed: Unreported, files: Files | None) -> None:
-        warnings = owed.result.warnings
-        if files is None or (owed.result.findings and owed.evidence and "seg" not in files):
-            warnings += (NO_FILES,)
-        result = replace(owed.result, files=files or {}, warnings=warnings)
-        self._ledger.report(owed.id, save_result(result, self._results / owed.key))
-        self._missed_since.pop(owed.id, None)
+    def _finish(self, report: Unreported, files: Files | None) -> None:
+        """`files` is None if none could be made, and empty if none was wanted."""
+        result = replace(report.result, files=files or {})
+        if files is None or (files and result.findings and report.evidence and "seg" not in files):
+            result = replace(result, warnings=(*result.warnings, NO_FILES))
+        if reports.is_current(self._ledger, report):
+            result = save_result(result, self._results / report.key)
+        reports.mark_reported(self._ledger, report, result)
+        self._missed_since.pop(report.id, None)

@@ -1,11 +1,12 @@
 """What people ask of the daemon. They may not write the ledger, so a request is an empty file.
 
-Its name says what is asked, its owner who asked, and its time when. It waits for a daemon that is down.
+Its name says what is asked and carries the payload, its owner says who asked, and its time says when. It
+cannot be half written, and it waits for a daemon that is down.
 """
 
-import os
 import pwd
 import re
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,28 +20,35 @@ from appliance.storage import FILE_MODE
 
 
 class Action(StrEnum):
-    #: These two take the id of a result's row, so that nobody acts on a verdict that they have not seen.
+    # These take the id of a result's row, so that nobody acts on a verdict that they have not seen.
     ACKNOWLEDGE = "acknowledge"
     RESEND = "resend"
-    #: This one takes a series' id.
+    OPEN = "open"
+    #: Its payload is a judgement, and then a finding's id unless it is about the whole study.
+    REVIEW = "review"
+    # These take a series' id.
     RETRY = "retry"
+    #: Its payload is the ids of any other series whose patients' names were shown.
+    REVEAL = "reveal"
 
 
-_NAME = re.compile(rf"({'|'.join(Action)})-(\d{{1,15}})-\d+")
+_NAME = re.compile(rf"({'|'.join(Action)})-(\d{{1,15}})-\d+((?:-[0-9a-z]+)*)", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Request:
     action: Action
     target: int
+    payload: tuple[str, ...]
     by: str
     at: datetime
     path: Path
 
 
-def ask(state: Path, action: Action, target: int) -> None:
+def ask(state: Path, action: Action, target: int, *payload: object) -> None:
+    name = "-".join(map(str, (action, target, time.time_ns(), *payload)))
     try:
-        (state / REQUESTS_NAME / f"{action}-{target}-{os.getuid()}").touch(FILE_MODE)
+        (state / REQUESTS_NAME / name).touch(FILE_MODE)
     except OSError as error:
         raise InputError(
             f"The request cannot be made ({error.strerror}); ask to join the daemon's group."
@@ -49,7 +57,7 @@ def ask(state: Path, action: Action, target: int) -> None:
 
 def waiting(state: Path) -> list[Request]:
     """The oldest first."""
-    return sorted(_read(state / REQUESTS_NAME), key=lambda request: request.at)
+    return sorted(_read(state / REQUESTS_NAME), key=lambda request: (request.at, request.path.name))
 
 
 def _read(folder: Path) -> Iterator[Request]:
@@ -58,7 +66,8 @@ def _read(folder: Path) -> Iterator[Request]:
             if (name := _NAME.fullmatch(path.name)) and not path.is_dir():
                 status = path.lstat()
                 at = datetime.fromtimestamp(status.st_ctime, UTC)
-                yield Request(Action(name[1]), int(name[2]), _user(status.st_uid), at, path)
+                payload = tuple(name[3].split("-")[1:])
+                yield Request(Action(name[1]), int(name[2]), payload, _user(status.st_uid), at, path)
 
 
 def _user(uid: int) -> str:

@@ -6,15 +6,17 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from operator import methodcaller
 from threading import Thread
-from typing import Any
+from typing import Any, Concatenate
 
 from appliance.domain.about import About
 from appliance.errors import ClotwatchError
 from appliance.reports.wording import describe_failure
+from appliance.service.jobs import Answer, Arguments, Jobs, OpenJobs
 from appliance.service.logs import locate, start_logging
 from engines.errors import EngineError
 
@@ -24,9 +26,6 @@ START_S = 1800
 GRACE_S = 30
 #: How often one job may crash or hang the worker.
 MAX_ATTEMPTS = 3
-
-#: Must pickle. What it opens has `about`, and the methods that are called by name.
-OpenStation = Callable[[], AbstractContextManager[Any]]
 
 
 class WorkerLostError(ClotwatchError):
@@ -42,10 +41,14 @@ class JobError(ClotwatchError):
 
 
 class Worker:
-    def __init__(self, open_station: OpenStation, limit_s: float, thread: ThreadPoolExecutor) -> None:
-        self._open_station, self._limit_s, self._thread = open_station, limit_s, thread
+    def __init__(self, open_jobs: OpenJobs, limit_s: float, thread: ThreadPoolExecutor) -> None:
+        self._open_jobs, self._limit_s, self._thread = open_jobs, limit_s, thread
         self._running: tuple[BaseProcess, Connection] | None = None
         self._deadline: float | None = None
+        #: What the latest process said of itself. It is None until the first has loaded the model.
+        self.about: About | None = None
+        #: Why the latest process could not load the model, if it could not.
+        self.load_error: str | None = None
         #: Fails if the model cannot be loaded.
         self.ready: Future[About] = thread.submit(self._start)
 
@@ -54,9 +57,15 @@ class Worker:
         deadline = self._deadline
         return deadline is not None and time.monotonic() > deadline + GRACE_S
 
-    def submit(self, method: str, *arguments: object) -> Future[Any]:
+    def submit(
+        self,
+        job: Callable[Concatenate[Jobs, Arguments], Answer],
+        /,
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Future[Answer]:
         """Jobs are done one at a time, in order."""
-        return self._thread.submit(self._call, method, arguments)
+        return self._thread.submit(self._call, methodcaller(job.__name__, *arguments, **keywords))
 
     def kill(self) -> None:
         if running := self._running:
@@ -66,22 +75,34 @@ class Worker:
         # Not a fork: this process has threads.
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
-        process = context.Process(target=_work, args=(self._open_station, theirs), daemon=True)
+        process = context.Process(target=_work, args=(self._open_jobs, theirs), daemon=True)
         process.start()
         theirs.close()
         self._running = process, ours
         try:
             about: About = self._exchange(None, START_S)
-        except Exception:
+        except Exception as error:
             self._end()
+            self.load_error = describe_failure(error)
             raise
+        self.about, self.load_error = about, None
         return about
 
-    def _call(self, method: str, arguments: tuple[object, ...]) -> Any:
+    def _revive(self) -> None:
         if not (self._running and self._running[0].is_alive()):
             self._end()
             self._start()
-        return self._exchange((method, arguments), self._limit_s)
+
+    def _call(self, job: Callable[[Jobs], Any]) -> Any:
+        self._revive()
+        answer, self.about, needs_new_process = self._exchange(job, self._limit_s)
+        if needs_new_process:
+            self._end()
+            with suppress(RuntimeError):  # The daemon is stopping.
+                self._thread.submit(self._revive)
+        if isinstance(answer, JobError):
+            raise answer
+        return answer
 
     def _exchange(self, request: object, limit_s: float) -> Any:
         assert self._running is not None
@@ -112,9 +133,9 @@ class Worker:
 
 
 @contextmanager
-def open_worker(open_station: OpenStation, limit_s: float) -> Iterator[Worker]:
+def open_worker(open_jobs: OpenJobs, limit_s: float) -> Iterator[Worker]:
     thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="worker")
-    worker = Worker(open_station, limit_s, thread)
+    worker = Worker(open_jobs, limit_s, thread)
     try:
         yield worker
     finally:
@@ -122,18 +143,17 @@ def open_worker(open_station: OpenStation, limit_s: float) -> Iterator[Worker]:
         worker.kill()
 
 
-def _work(open_station: OpenStation, pipe: Connection) -> None:
+def _work(open_jobs: OpenJobs, pipe: Connection) -> None:
     """The daemon says when to stop, so that the series in hand is finished."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     Thread(target=_end_with_daemon, daemon=True).start()
     start_logging()
     try:
-        with open_station() as station:
-            pipe.send(station.about)
+        with open_jobs() as jobs:
+            pipe.send(jobs.about)
             while True:
-                method, arguments = pipe.recv()
-                pipe.send(_outcome(getattr(station, method), arguments))
+                pipe.send((_outcome(pipe.recv(), jobs), jobs.about, jobs.needs_new_process))
     except (EOFError, ConnectionError):
         return
     except Exception as error:
@@ -144,9 +164,9 @@ def _work(open_station: OpenStation, pipe: Connection) -> None:
         )
 
 
-def _outcome(job: Callable[..., object], arguments: tuple[object, ...]) -> object:
+def _outcome(job: Callable[[Jobs], object], jobs: Jobs) -> object:
     try:
-        return job(*arguments)
+        return job(jobs)
     except Exception as error:
         return JobError(describe_failure(error), locate(error), getattr(error, "errno", None))
 

@@ -107,7 +107,7 @@ class Filing:
         return equipment
 
     def _study(self) -> Dataset:
-        text = dict(self.series.study.text)
+        text = self.series.study.text | {"AccessionNumber": self.result.accession}
         study = Dataset()
         character_sets = text.pop("SpecificCharacterSet").split("\\")
         if not "".join(text.values()).isascii():

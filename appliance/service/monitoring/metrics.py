@@ -10,10 +10,10 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from appliance.domain.result import Verdict
+from appliance.domain.states import SeriesState
 from appliance.errors import InputError
 from appliance.ledger import figures
 from appliance.ledger.database import reading
-from appliance.ledger.entries import State
 from appliance.service.monitoring.health import Liveness, read_health
 from appliance.settings import Port, Section
 
@@ -38,7 +38,10 @@ class _Ledger(Collector):
         yield _gauge("disk_free_bytes", "On the state folder's disk", shutil.disk_usage(self._state).free)
         with reading(self._state) as db:
             yield _by(
-                "series", "Series in the ledger", "state", dict.fromkeys(State, 0) | figures.count_series(db)
+                "series",
+                "Series in the ledger",
+                "state",
+                dict.fromkeys(SeriesState, 0) | figures.count_series(db),
             )
             yield _by(
                 "studies",

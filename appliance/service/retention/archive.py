@@ -22,13 +22,13 @@ class Archive:
         #: Files that were dealt with and may still be there, as in an inbox that cannot be written.
         self._stay: set[tuple[Path, Version]] = set()
 
-    def sweep(self, arrivals: Mapping[str, Arrival], owed: set[str], now: float) -> Iterator[None]:
+    def sweep(self, arrivals: Mapping[str, Arrival], needed: set[str], now: float) -> Iterator[None]:
         """Pauses after each file, so that the caller can break off for a new scan."""
         earlier = self._finished_since
         self._finished_since = {
             key: earlier[key] if key in earlier and earlier[key][0] is arrival else (arrival, now)
             for key, arrival in arrivals.items()
-            if key not in owed
+            if key not in needed
         }
         due = {key for key, (_, since) in self._finished_since.items() if now - since >= self._after_s}
         # A zip may hold several series, and goes only when all are due.

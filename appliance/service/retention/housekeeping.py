@@ -1,11 +1,11 @@
 """Archives and prunes in the daemon's spare moments, a little at a time."""
 
 import logging
-import sqlite3
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+from appliance.ledger.database import Connection, LedgerError
 from appliance.service.config import Config
 from appliance.service.retention.archive import Archive
 from appliance.service.retention.pruning import prune
@@ -20,7 +20,7 @@ TURN_S = 0.1
 
 
 class Housekeeping:
-    def __init__(self, config: Config, db: sqlite3.Connection) -> None:
+    def __init__(self, config: Config, db: Connection) -> None:
         self._config, self._db = config, db
         state, rules = config.state, config.retention
         roots = [state / RECEIVED_NAME] + [config.inbox] * (not rules.leave_inbox)
@@ -40,7 +40,7 @@ class Housekeeping:
                 if time.monotonic() > start + TURN_S:
                     self._round = work
                     return True
-        except (OSError, sqlite3.OperationalError) as error:
+        except (OSError, LedgerError) as error:
             log.error(
                 "Archiving or pruning broke off (%s).",
                 error.strerror if isinstance(error, OSError) else error,
@@ -54,9 +54,9 @@ class Housekeeping:
         yield from prune(self._db, config.state, config.retention, present, datetime.now(UTC))
         if config.retention.disk_is_low(config.state):
             return
-        owed = scheduler.owed
-        for _ in self._archive.sweep(scheduler.seen, owed, time.monotonic()):
+        needed = scheduler.needed
+        for _ in self._archive.sweep(scheduler.seen, needed, time.monotonic()):
             yield
             # Files that moved under an analysis would have it run again.
-            if scheduler.owed - owed:
+            if scheduler.needed - needed:
                 return

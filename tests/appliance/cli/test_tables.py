@@ -5,7 +5,8 @@ import pytest
 from appliance.cli.output import print_json
 from appliance.cli.tables import print_entries, print_results
 from appliance.domain.result import Verdict
-from appliance.ledger.entries import Entry, State
+from appliance.domain.states import SeriesState
+from appliance.ledger.entries import Entry
 from tests.appliance.service.kit import FINDING, make_result
 
 
@@ -59,8 +60,8 @@ def test_text_from_a_scan_stays_text(capsys):
 
 
 def test_status_tells_a_standing_result_from_an_earlier_one(capsys):
-    rerun = make_entry(state=State.DONE, result=make_result(), revision=2, supersedes=Verdict.SUSPECTED)
-    print_entries([rerun, make_entry(state=State.QUEUED, result=make_result(), revision=1)])
+    rerun = make_entry(state=SeriesState.DONE, result=make_result(), revision=2, supersedes=Verdict.SUSPECTED)
+    print_entries([rerun, make_entry(state=SeriesState.QUEUED, result=make_result(), revision=1)])
     first, second = capsys.readouterr().out.split("queued")
     assert "supersedes: ! SUSPECTED" in first
     assert "Earlier result" in second
@@ -68,6 +69,6 @@ def test_status_tells_a_standing_result_from_an_earlier_one(capsys):
 
 
 def test_row_without_a_result_has_the_same_fields():
-    waiting = make_entry(state=State.QUEUED).as_json()
-    assert waiting.keys() == make_entry(state=State.DONE, result=make_result()).as_json().keys()
+    waiting = make_entry(state=SeriesState.QUEUED).as_json()
+    assert waiting.keys() == make_entry(state=SeriesState.DONE, result=make_result()).as_json().keys()
     assert (waiting["verdict"], waiting["findings"], waiting["accession"]) == (None, (), "A1")

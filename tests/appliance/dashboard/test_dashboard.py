@@ -85,7 +85,7 @@ def test_new_alert_rings_and_does_not_take_the_cursor(busy):
 def test_names_are_hidden_stay_text_and_hide_again(busy, monkeypatch):
     async def script(press):
         assert "DOE" not in await press() + await press("enter")
-        assert "[red]DOE \ufffd[2JJANE" in await press("n")
+        assert "[red]DOE \\x1b[2JJANE" in await press("n")
         assert "[red]DOE" in await press("escape")
         monkeypatch.setattr(app, "NAMES_S", 0.01)
         await press("n", "n")

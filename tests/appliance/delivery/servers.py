@@ -12,7 +12,7 @@ from appliance.delivery.pacs import Pacs
 
 
 def payload_of(result):
-    return Payload(result, 1, "", "")
+    return Payload(result, 1)
 
 
 @contextmanager

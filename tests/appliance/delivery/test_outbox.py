@@ -1,6 +1,7 @@
 """Deliveries, to a real web server and to Orthanc."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from appliance.delivery.outbox import Courier
@@ -15,10 +16,8 @@ NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
 
 
 def send_all(bench, url, after_s=0, **settings):
-    courier = Courier(
-        bench.db, Webhook(name="pager", url=url, **settings), lambda: NOON + timedelta(seconds=after_s)
-    )
-    while courier.send_next():
+    courier = Courier(Webhook(name="pager", url=url, **settings))
+    while courier.send_next(replace(bench.ledger, now=lambda: NOON + timedelta(seconds=after_s))):
         pass
 
 
@@ -31,17 +30,14 @@ def test_page_names_no_patient_unless_asked_to(bench):
     assert [[secret for secret in secrets if secret in json.dumps(page)] for page in heard] == [[], secrets]
 
 
-def test_refused_page_waits_holds_up_only_its_own_correction_and_keeps_its_id(bench):
+def test_refused_page_waits_holds_up_no_other_and_keeps_its_id(bench):
     bench.judge("CLOT", 1)
-    bench.judge("CLEAR", 1)
     bench.judge("CLOT", 2)
     with pager(302) as (url, heard):
         send_all(bench, url)
         assert [page["series"] for page in heard] == [1, 2]
         send_all(bench, url, after_s=2)
-    refused, _, again, correction = heard
-    assert refused == again
-    assert (correction["verdict"], correction["replaces"]["id"]) == ("not_detected", again["id"])
+    assert heard[0] == heard[2]
 
 
 def test_study_goes_in_by_storescu_and_its_results_reach_a_pacs_that_was_down(tmp_path, clotted_phantom):

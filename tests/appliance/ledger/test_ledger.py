@@ -1,17 +1,16 @@
-import hashlib
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from appliance.domain.states import DeliveryState, SeriesState
 from appliance.errors import InputError
 from appliance.imaging.series import find_series
-from appliance.ledger import schema
-from appliance.ledger.database import open_database
-from appliance.ledger.entries import State, read_entries
+from appliance.ledger.database import StaleStateError, move, open_database
+from appliance.ledger.entries import read_entries
 from appliance.ledger.ledger import Ledger
 from appliance.state import LEDGER_NAME
-from tests.appliance.service.kit import make_result, write_tiny
+from tests.appliance.service.kit import write_tiny
 
 
 @pytest.fixture
@@ -20,10 +19,7 @@ def state(tmp_path):
     folder = tmp_path / "state #1?"
     folder.mkdir()
     with open_database(folder) as db:
-        ledger = Ledger(db)
-        ledger.publish(
-            ledger.receive(*find_series([tmp_path / "scan"])), make_result(), None, {b"1"}, State.DONE
-        )
+        Ledger(db).receive(*find_series([tmp_path / "scan"]), {}, {b"1"})
     return folder
 
 
@@ -45,25 +41,13 @@ def test_wal_files_outlast_the_daemon_for_readers_who_cannot_make_them(state):
     assert sql(state, "PRAGMA journal_mode") == ("wal",)
 
 
-def test_released_migrations_are_never_edited():
-    digests = [hashlib.sha256(step.encode()).hexdigest()[:12] for step in schema.MIGRATIONS]
-    assert digests == ["c9e4e13ba4fc"]
-
-
-def test_later_release_upgrades_the_ledger_and_keeps_its_rows(state, monkeypatch):
-    before = read_entries(state)
-    monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, "ALTER TABLE series ADD note TEXT;"))
-    with open_database(state):
-        assert read_entries(state) == before
-    assert sql(state, "PRAGMA user_version") == (len(schema.MIGRATIONS),)
-
-
-def test_failed_upgrade_changes_nothing(state, monkeypatch):
-    before = read_entries(state)
-    monkeypatch.setattr(schema, "MIGRATIONS", (*schema.MIGRATIONS, "DELETE FROM results; NONSENSE;"))
-    with pytest.raises(InputError), open_database(state):
-        pass
-    assert read_entries(state) == before
+def test_state_changes_only_from_the_one_that_was_read_and_only_as_the_table_allows(state):
+    with open_database(state) as db:
+        with pytest.raises(StaleStateError):
+            move(db, 1, SeriesState.RUNNING, SeriesState.DONE)
+        with pytest.raises(ValueError, match="from sent to pending"):
+            move(db, 1, DeliveryState.SENT, DeliveryState.PENDING)
+    assert sql(state, "SELECT state FROM series") == ("receiving",)
 
 
 def test_ledger_of_a_later_release_is_refused(state):

@@ -8,13 +8,14 @@ from tempfile import TemporaryDirectory
 
 from appliance.delivery.pacs import Pacs
 from appliance.delivery.webhook import Webhook
+from appliance.domain.states import Transfer
 from appliance.intake.inbox import Inbox
 from appliance.intake.timing import Timing
-from appliance.ledger.database import open_database
+from appliance.ledger.database import decode_result, open_database
 from appliance.ledger.entries import read_entries
 from appliance.ledger.ledger import Ledger
-from appliance.ledger.studies import decode
 from appliance.service.actions import carry_out
+from appliance.service.jobs import Jobs, Outcome
 from appliance.service.scheduler import Scheduler
 from appliance.state import claim_state
 from tests.appliance.service.kit import TinyAnalyser, analyse, write_tiny
@@ -32,28 +33,35 @@ class Bench:
         self.inbox.mkdir()
         self.now = 0.0
         self.analysed, self.preloaded, self.report_faults = [], [], []
-        self.finished = False
+        self.ending = Transfer.UNKNOWN
+        self.ledger = Ledger(db, [destination.subscriber for destination in DESTINATIONS])
         self.restart()
 
     def restart(self):
         self.in_hand = None
         self.scheduler = Scheduler(
             inbox=Inbox(self.inbox),
-            ledger=Ledger(self.db, DESTINATIONS),
+            ledger=self.ledger,
             state=self.root,
             timing=Timing(),
             submit=self.submit,
             about=lambda: TinyAnalyser().about,
-            sender_finished=lambda _: self.finished,
+            transfers=self,
             clock=lambda: self.now,
         )
 
+    def transfer(self, arrival):
+        return self.ending
+
+    def sender(self, arrival):
+        return ""
+
     def submit(self, job, subject, *_):
         outcome = Future()
-        if job == "analyse":
+        if job is Jobs.analyse:
             self.analysed.append(subject.accession)
             self.in_hand = subject, outcome
-        elif job == "preload":
+        elif job is Jobs.preload:
             self.preloaded += subject
             outcome.set_result(None)
         elif self.report_faults:
@@ -65,7 +73,7 @@ class Bench:
     def finish(self):
         (series, outcome), self.in_hand = self.in_hand, None
         try:
-            outcome.set_result((analyse(series), None))
+            outcome.set_result(Outcome(analyse(series)))
         except RuntimeError as error:
             outcome.set_exception(error)
 
@@ -73,7 +81,7 @@ class Bench:
         for _ in range(round(seconds * 4)):
             if working and self.in_hand:
                 self.finish()
-            carry_out(self.db, self.root, DESTINATIONS, self.scheduler.retry)
+            carry_out(self.ledger, self.root, self.scheduler.retry)
             self.scheduler.step()
             self.scheduler.step()  # As the end of a report would wake the daemon.
             self.now += 0.25
@@ -89,10 +97,11 @@ class Bench:
         self.wait(4)
         return sent
 
-    def owed_to(self, destination):
+    def addressed_to(self, destination):
         query = "SELECT json FROM deliveries JOIN results ON results.id = result_id WHERE destination = ?"
         return [
-            decode(text) for (text,) in self.db.execute(f"{query} ORDER BY deliveries.id", (destination,))
+            decode_result(text)
+            for (text,) in self.db.execute(f"{query} ORDER BY deliveries.id", (destination,))
         ]
 
     @property

@@ -23,7 +23,7 @@ FINDING = Finding(point_mm=(-41.2, -8.0, -702.5), score=0.97, volume_ml=5.4, sid
 
 
 def write_tiny(folder, accession="CLEAR", seed=1, **attributes):
-    volume = Volume(np.zeros(GRID.shape_zyx, np.int16), GRID, slice_mm=1.0)
+    volume = Volume(np.full(GRID.shape_zyx, seed, np.int16), GRID, slice_mm=1.0)
     files = write_series(volume, folder, seed=seed, accession=accession)
     return edit(files, **attributes) if attributes else files
 
@@ -57,6 +57,8 @@ def analyse(series, on_progress=None):
 
 
 class TinyAnalyser:
+    needs_new_process = False
+
     def __init__(self, analyse=analyse, warnings=()):
         self._result_of = analyse
         self.warnings = warnings

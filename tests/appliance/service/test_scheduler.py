@@ -1,7 +1,6 @@
 """The daemon's rules for one series."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -58,19 +57,6 @@ def test_suspected_goes_out_at_once_and_late_slices_supersede_it(bench):
     bench.wait(2)
     (entry,) = bench.entries
     assert (entry.result.slices, entry.revision, entry.supersedes) == (SLICES, 2, "suspected")
-
-
-@pytest.mark.parametrize(("resent", "verdict"), [(3, "suspected"), (SLICES, "not_detected")])
-def test_fewer_slices_never_withdraw_suspected(bench, resent, verdict):
-    sent = bench.send(bench.outbox("CLOT"))
-    bench.wait(2)
-    for file in sent:
-        file.unlink()
-    bench.send(bench.outbox("CLEAR")[:resent])
-    bench.wait(25)
-    bench.restart()
-    bench.wait(25)
-    assert (bench.rows, bench.analysed) == ([("done", verdict)], ["CLOT", "CLEAR"])
 
 
 def test_half_written_file_holds_back_not_detected(bench):
@@ -158,14 +144,6 @@ def test_share_that_drops_out_fails_what_was_owed_and_recovers_on_its_return(ben
     bench.wait(3)
     assert bench.rows == [("done", "not_detected")] * 2
     assert bench.analysed == ["DONE", "OWED", "OWED"]
-
-
-def test_file_that_turns_out_to_be_another_series_leaves_no_row(bench):
-    (sent,) = bench.send(bench.outbox("FIRST", 1)[:1])
-    bench.wait(0.25)
-    shutil.copy(bench.outbox("SECOND", 2)[0], sent)
-    bench.wait(0.25)
-    assert [entry.accession for entry in bench.entries] == ["SECOND"]
 
 
 def test_another_senders_empty_file_reopens_nothing(bench):

@@ -14,7 +14,7 @@ from tests.appliance.service.kit import SLICES
 
 def sweep(bench, after_s=0):
     archive = Archive(bench.root / "scans", bench.root / "drafts", [bench.inbox], after_s)
-    return archive.sweep(bench.scheduler.seen, bench.scheduler.owed, bench.now)
+    return archive.sweep(bench.scheduler.seen, bench.scheduler.needed, bench.now)
 
 
 def archive(bench, after_s=0):
@@ -36,7 +36,7 @@ def prune_after(bench, days, **rules):
 
 def deliver(bench):
     with bench.db:
-        bench.db.execute("UPDATE deliveries SET state = 'sent'")
+        bench.db.execute("UPDATE deliveries SET state = 'sent', reached = 1")
 
 
 def test_only_finished_scans_leave_the_inbox_and_all_of_them_are_kept(bench):
