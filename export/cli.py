@@ -2,7 +2,7 @@
 
 import typer
 
-from appliance.cli.exits import explained
+from appliance.terminal.exits import explained
 from export.commands.evaluate import evaluate
 from export.commands.export import export
 from export.commands.train import prepare, train

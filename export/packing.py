@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from appliance.analysis.anatomy.segmentation import find_anatomy
-from appliance.cli.output import warn
+from appliance.terminal.output import warn
 from engines.backend import open_backend
 from engines.model import load_model
 from export.datasets import Case, LabelledScan, select_cases

@@ -5,10 +5,10 @@ import os
 import pwd
 from pathlib import Path
 
-from appliance.cli.progress import progress_bar
 from appliance.reports.wording import printable
 from appliance.service.config import load_config
 from appliance.service.install import CONFIG
+from appliance.terminal.progress import progress_bar
 from engines.backend import open_backend
 from engines.build import BuiltEngine, build_engines
 from engines.discovery import gpu_is_present

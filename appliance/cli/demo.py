@@ -2,12 +2,12 @@
 
 import sys
 
-from appliance.cli.exits import ExitCode
-from appliance.cli.output import warn
-from appliance.cli.progress import progress_bar
 from appliance.cli.status import show_entries
 from appliance.demo.run import run_demo, streaming
 from appliance.service.logs import mute_libraries
+from appliance.terminal.exits import ExitCode
+from appliance.terminal.output import warn
+from appliance.terminal.progress import progress_bar
 
 
 def demo(*, as_json: bool, model: str, backend: str) -> ExitCode:

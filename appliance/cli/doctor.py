@@ -3,8 +3,6 @@
 from itertools import chain
 from pathlib import Path
 
-from appliance.cli.exits import ExitCode
-from appliance.cli.output import print_json
 from appliance.doctor.analysis import run_checks
 from appliance.doctor.check import Check
 from appliance.doctor.destinations import check_destinations
@@ -12,6 +10,8 @@ from appliance.domain.result import NOTICE
 from appliance.reports.wording import printable
 from appliance.service.config import load_config
 from appliance.service.logs import mute_libraries
+from appliance.terminal.exits import ExitCode
+from appliance.terminal.output import print_json
 
 
 def doctor(*, as_json: bool, file: Path | None, model: str | None, backend: str | None) -> ExitCode:

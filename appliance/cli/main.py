@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from appliance.cli.exits import explained
 from appliance.domain.result import NOTICE
 from appliance.state import DEFAULT_STATE
+from appliance.terminal.exits import explained
 from engines.backend import BACKENDS
 
 app = typer.Typer(

@@ -5,13 +5,13 @@ from pathlib import Path
 import msgspec
 
 from appliance.cli.doctor import print_check
-from appliance.cli.exits import ExitCode
 from appliance.doctor.qualification import TARGET_GPU_GB, TARGET_MS, Qualification, Report
 from appliance.errors import InputError
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
 from appliance.service.logs import mute_libraries
 from appliance.storage import write_atomically
+from appliance.terminal.exits import ExitCode
 from engines.discovery import gpu_is_present
 from engines.errors import BackendError
 from engines.model import load_model

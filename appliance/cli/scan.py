@@ -8,9 +8,6 @@ from tempfile import TemporaryFile
 from msgspec.structs import replace
 
 from appliance.analysis.evidence import Analysis
-from appliance.cli.exits import ExitCode, complain
-from appliance.cli.output import print_json, warn
-from appliance.cli.progress import progress_bar
 from appliance.cli.tables import print_results
 from appliance.domain.result import Result, Verdict, result_for
 from appliance.errors import InputError
@@ -20,6 +17,9 @@ from appliance.reports.files import save_result
 from appliance.reports.wording import describe_failure
 from appliance.service.logs import locate, mute_libraries
 from appliance.storage import make_private_folder
+from appliance.terminal.exits import ExitCode, complain
+from appliance.terminal.output import print_json, warn
+from appliance.terminal.progress import progress_bar
 
 
 def scan(

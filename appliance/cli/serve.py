@@ -5,11 +5,11 @@ import signal
 
 import typer
 
-from appliance.cli.exits import ExitCode, complain
 from appliance.errors import ClotwatchError, SettingError
 from appliance.service.config import Config
 from appliance.service.daemon import Daemon, jobs_for
 from appliance.service.logs import start_logging
+from appliance.terminal.exits import ExitCode, complain
 
 
 def serve(config: Config) -> None:

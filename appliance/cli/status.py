@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from appliance.cli.output import print_json_lines, warn
 from appliance.ledger.database import reading
 from appliance.ledger.entries import Entry, iterate_entries
 from appliance.ledger.figures import count_series
 from appliance.service.monitoring.health import read_health
+from appliance.terminal.output import print_json_lines, warn
 
 #: Without --json or --last.
 TABLE_ROWS = 30

@@ -35,8 +35,8 @@ def evaluate(
     """Score models on labelled scans that they did not train on: FROC, Dice, sensitivity and specificity."""
     import msgspec
 
-    from appliance.cli.output import print_json
-    from appliance.cli.progress import progress_bar
+    from appliance.terminal.output import print_json
+    from appliance.terminal.progress import progress_bar
     from export.datasets import select_cases
     from export.evaluation.plot import plot_report
     from export.evaluation.run import evaluate_cases

@@ -58,7 +58,7 @@ def train(
     then_export: Annotated[bool, Option("--export/--no-export", help="Write the model to DIR/model.")] = True,
 ) -> None:
     """Train a model on labelled scans and synthetic clots, on a GPU where there is one."""
-    from appliance.cli.progress import progress_bar
+    from appliance.terminal.progress import progress_bar
     from export.datasets import select_cases
     from export.training import run
     from export.training.plan import Plan
@@ -109,7 +109,7 @@ def _packed(data: list[Path], pack: Path, seeds: Path | None) -> list[Path]:
 
 
 def _fill_pack(data: list[Path], pack: Path, seeds: Path | None) -> list[Path]:
-    from appliance.cli.progress import progress_bar
+    from appliance.terminal.progress import progress_bar
     from export.labelling.seeds import read_seeds
     from export.packing import fill_pack
 

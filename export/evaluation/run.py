@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from appliance.analysis.stages import Progress
-from appliance.cli.output import warn
 from appliance.errors import InputError, NotCandidateError, UnreadableSeriesError
 from appliance.pipeline import Analyser, open_analyser
+from appliance.terminal.output import warn
 from engines.model import Manifest, load_model
 from export.datasets import Case
 from export.evaluation.pooling import pool

@@ -4,7 +4,7 @@ from importlib.metadata import version
 
 import pytest
 
-from appliance.cli.exits import ExitCode
+from appliance.terminal.exits import ExitCode
 from tests.appliance.cli.commands import INSTALLED, ROOT, TINY, run
 from tests.appliance.service.kit import write_tiny
 

@@ -2,11 +2,11 @@ from datetime import timedelta
 
 import pytest
 
-from appliance.cli.output import print_json
 from appliance.cli.tables import print_entries, print_results
 from appliance.domain.result import Verdict
 from appliance.domain.states import SeriesState
 from appliance.ledger.entries import Entry
+from appliance.terminal.output import print_json
 from tests.appliance.service.kit import FINDING, make_result
 
 

@@ -1,0 +1,1 @@
+"""What `clotwatch` and `clotwatch-model` share: exit codes, plain output and progress bars."""
