@@ -23,7 +23,7 @@ from appliance.demo.phantom import Phantom, make_phantom
 from appliance.imaging.grid import Grid
 from engines.arrays import Array
 from engines.errors import ModelError
-from engines.model import MANIFEST_NAME, Manifest, Model, NetworkSpec, save_manifest
+from engines.model import MANIFEST_NAME, Manifest, Model, NetworkSpec, load_model, save_manifest
 from engines.openvino_runner import OpenVinoRunner, measure_int8_ranges
 from engines.verification import fill_input
 from export.designs import Design
@@ -71,6 +71,10 @@ def export_model(
         for file in (*(spec.file for spec in specs.values()), MANIFEST_NAME):
             shutil.copyfile(staged / file, folder / file)
     return differences
+
+
+def set_operating_point(folder: Path, operating_point: float) -> None:
+    save_manifest(replace(load_model(folder).manifest, operating_point=operating_point), folder)
 
 
 def _check(

@@ -51,10 +51,10 @@ class Grid:
         return abs(float(np.linalg.det(self.affine[:3, :3]))) / 1000
 
     def to_lps(self, index_zyx: ArrayLike) -> Floats:
-        return _transform(self.affine, index_zyx)
+        return transform(self.affine, index_zyx)
 
     def to_index(self, point_lps: ArrayLike) -> Floats:
-        return _transform(np.linalg.inv(self.affine), point_lps)
+        return transform(np.linalg.inv(self.affine), point_lps)
 
     def nearest_voxels(self, point_lps: ArrayLike) -> tuple[NDArray[np.intp], ...]:
         """An index into an array on this grid. Points outside take the voxel at the edge."""
@@ -85,5 +85,6 @@ class Grid:
         return self.to_lps(list(product(*((0, n - 1) for n in self.shape_zyx))))
 
 
-def _transform(matrix: NDArray[np.floating], points: ArrayLike) -> Floats:
+def transform(matrix: NDArray[np.floating], points: ArrayLike) -> Floats:
+    """Apply a 4 x 4 matrix to points whose last axis has three coordinates."""
     return np.asarray(np.asarray(points, float) @ matrix[:3, :3].T + matrix[:3, 3])

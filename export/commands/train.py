@@ -7,10 +7,11 @@ from typing import Annotated, Literal, TypeVar
 from typer import Argument, Option
 
 from appliance.errors import InputError
-from export.commands.export import export
+from export.commands.export import export, write_model
 
 #: By preset. The narrow U-Net takes 1 MB, and the paper's 15.
 WIDTHS = {"synthesis": 8, "paper": 32}
+FOLDS = 2
 
 T = TypeVar("T")
 Seeds = Annotated[
@@ -54,6 +55,17 @@ def train(
         str | None, Option("--from", metavar="NAME_OR_DIR", help="Fine-tune this model or run.")
     ] = None,
     length: Annotated[float, Option(min=0, help="A multiple of the usual number of steps.")] = 1.0,
+    minutes: Annotated[
+        float | None, Option(min=0.01, help="Train each network for this long, whatever the steps.")
+    ] = None,
+    folds: Annotated[
+        int | None,
+        Option(min=0, show_default="2; U-Nets 0", help="Models that leave patients out, to validate on."),
+    ] = None,
+    validate_on: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", show_default="all", help="Deal only this case to the folds; repeatable."),
+    ] = None,
     seed: Annotated[int, Option(min=0, help="Of all random choices.")] = 0,
     then_export: Annotated[bool, Option("--export/--no-export", help="Write the model to DIR/model.")] = True,
 ) -> None:
@@ -65,21 +77,59 @@ def train(
 
     if method == "default" and (width or preset == "paper"):
         raise InputError("--width and --preset paper are for the paper's U-Nets; name one with --method")
-    if seeds and preset == "paper":
-        raise InputError("--preset paper labels no anatomy; leave out --seeds")
+    if preset == "paper" and (seeds or minutes or folds or validate_on):
+        raise InputError(
+            "--preset paper takes no --seeds, --minutes, --folds or --validate-on; leave them out"
+        )
+    if folds is None:
+        folds = FOLDS if method == "default" else 0
+    if validate_on and not folds:
+        raise InputError("--validate-on names cases for the folds to leave out; give --folds too")
     width = width or WIDTHS[preset]
-    plan = partial(Plan, method=method, width=width, start_from=start_from, seed=seed)
+    plan = partial(
+        Plan, method=method, width=width, start_from=start_from, seed=seed, length=length, minutes=minutes
+    )
     title = f"Training on {run.training_device().type}"
     if preset == "paper":
         cases = _less({case.name: case for case in select_cases(data)}, leave_out or [])
         with progress_bar(title) as on_progress:
-            run.train_as_in_paper(out, plan(cases=tuple(cases)), list(cases.values()), length, on_progress)
+            run.train_as_in_paper(out, plan(cases=tuple(cases)), list(cases.values()), on_progress)
     else:
         files = _less(_by_name(_packed(data, out / "pack", seeds)), leave_out or [])
         with progress_bar(title) as on_progress:
-            run.train_on_synthesis(out, plan(cases=tuple(files)), list(files.values()), length, on_progress)
+            run.train_on_synthesis(
+                out,
+                plan(cases=tuple(files)),
+                files,
+                folds=folds,
+                validate_on=validate_on or [],
+                on_progress=on_progress,
+            )
+        if then_export:
+            _validate_folds(out, files)
     if then_export:
         export(out, out / "model", name=out.resolve().name)
+
+
+def _validate_folds(run: Path, files: dict[str, Path]) -> None:
+    """Export the folds and score them, unless an earlier call has."""
+    from appliance.cli.progress import progress_bar
+    from export.onnx_export import set_operating_point
+    from export.training.folds import fold_folders
+    from export.training.plan import read_plan
+    from export.training.validation import read_validation, validate, write_validation
+
+    left_out = {fold: read_plan(fold).left_out for fold in fold_folders(run, read_plan(run))}
+    if not any(left_out.values()) or read_validation(run):
+        return
+    models = {fold / "model": [files[name] for name in names] for fold, names in left_out.items()}
+    for model in models:
+        write_model(model.parent, model, f"{run.resolve().name}-{model.parent.name}", operating_point=0.5)
+    with progress_bar("Scoring the folds") as on_progress:
+        validation = validate(models, on_progress)
+    for model in models:
+        set_operating_point(model, validation.operating_point)
+    write_validation(validation, run)
 
 
 def _less(by_name: dict[str, T], leave_out: list[str]) -> dict[str, T]:

@@ -11,6 +11,8 @@ from export.synthesis.fields import NO_SPHERES, Spheres, make_spheres
 #: Clots start in arteries of this range of radii, each doubling as often as the next.
 RADII_MM = (1.3, 13.0)
 MAX_LENGTH_MM = 110
+#: The radius of the widest artery in which a small clot starts: a segmental one.
+SMALL_ARTERY_MM = 3.2
 #: Shorter twigs are artefacts of the skeleton.
 MIN_BRANCH_NODES = 5
 #: A fainter vessel is too thin for its lumen to be seen, or is the wall of a bronchus.
@@ -27,12 +29,13 @@ class Clot:
     starved: Spheres
 
 
-def choose_nodes(rng: np.random.Generator, tree: Tree, count: int, least_hu: float) -> NDArray[np.intp]:
+def choose_nodes(
+    rng: np.random.Generator, tree: Tree, count: int, least_hu: float, widest_mm: float = np.inf
+) -> NDArray[np.intp]:
     """Nodes in opacified vessels, spread evenly over the calibres rather than over the many twigs."""
     beyond = tree.end - np.arange(len(tree.end))
-    nodes = np.flatnonzero(
-        (tree.hu >= least_hu) & (tree.radius_mm >= RADII_MM[0] - 0.2) & (beyond >= MIN_BRANCH_NODES)
-    )
+    in_range = (tree.radius_mm >= RADII_MM[0] - 0.2) & (tree.radius_mm <= widest_mm)
+    nodes = np.flatnonzero((tree.hu >= least_hu) & in_range & (beyond >= MIN_BRANCH_NODES))
     if not len(nodes):
         return nodes
     calibre = np.digitize(tree.radius_mm[nodes], np.geomspace(*RADII_MM, 7)[1:-1])

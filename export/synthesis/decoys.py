@@ -40,10 +40,10 @@ def consolidation(rng: np.random.Generator, tree: Tree, node: int) -> Spheres:
     return _lump(rng, tree.index_zyx[node] + rng.normal(0, 15, 3), rng.uniform(8, 19), lobes=9)
 
 
-def mass(rng: np.random.Generator, tree: Tree, node: int) -> Spheres:
-    """A tumour of up to 7 cm that reaches the vessel."""
-    radius = rng.uniform(14, 26)
-    return _lump(rng, tree.index_zyx[node] + _direction(rng) * radius, radius, lobes=4)
+def tumour(rng: np.random.Generator, tree: Tree, node: int) -> Spheres:
+    """A mass of up to 7 cm that reaches the vessel. Unlike the other kinds, it may close small vessels."""
+    radius = np.exp(rng.uniform(np.log(6), np.log(26)))
+    return _lump(rng, tree.index_zyx[node] + _direction(rng) * radius, radius, lobes=5)
 
 
 #: Each kind, and how many of it a scene has on average.
@@ -53,7 +53,7 @@ DECOYS = (
     (cuff, 1.5),
     (nodule, 2.0),
     (consolidation, 0.8),
-    (mass, 0.3),
+    (tumour, 1.2),
 )
 
 

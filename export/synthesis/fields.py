@@ -25,7 +25,7 @@ def make_spheres(centres: ArrayLike, radii: ArrayLike, strength: float = 1.0) ->
 
 def upload(values: ArrayLike, device: torch.device) -> Tensor:
     """Copy from page-locked memory, so that the host need not wait for the GPU."""
-    tensor = torch.from_numpy(np.array(values, np.float32))
+    tensor = torch.from_numpy(np.array(values, np.float32, order="C"))
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 

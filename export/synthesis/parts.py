@@ -1,6 +1,6 @@
 """Cuts cubes out of a chest at the scan's own resolution, turned and rescaled, to synthesise clots in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from appliance.imaging.volume import AIR_HU
-from export.labelling.tree import Tree
-from export.pack import CHEST_SPACING_MM, Chest
+from export.pack import Chest
 from export.synthesis.fields import upload
+from export.synthesis.landmarks import Landmarks
 from export.synthesis.source import SourceScan
 
 #: The bit that marks real clot in a volume of labels.
@@ -22,14 +22,16 @@ _CLOT = 64
 class NativeChest:
     """A chest on the training device, with its voxels as they were acquired."""
 
-    chest: Chest
+    landmarks: Landmarks
     above_air_hu: Tensor
     labels: Tensor
+    #: Takes the indices of `labels`, which are the chest's, to those of `above_air_hu`.
+    index_map: np.ndarray
 
     @classmethod
     def of(cls, chest: Chest, device: torch.device) -> Self:
-        labels = chest.labels + _CLOT * chest.clot
-        return cls(chest, upload(chest.coded_hu.decode() - AIR_HU, device), upload(labels, device))
+        hu, labels = chest.coded_hu.decode() - AIR_HU, chest.labels + np.uint8(_CLOT) * chest.clot
+        return cls(Landmarks.of(chest), upload(hu, device), upload(labels, device), chest.index_map)
 
     def part(self, to_chest: np.ndarray, side: int, margin: int) -> SourceScan:
         """The cube whose indices the 4 x 4 matrix takes to the chest's, with one voxel counting as 1 mm.
@@ -37,32 +39,10 @@ class NativeChest:
         Large voxels thus turn a lobar artery, and any real clot in it, into a segmental one. Nothing is
         synthesised within `margin` of the cube's faces.
         """
-        chest = self.chest
-        hu = _sample(self.above_air_hu, chest.index_map @ to_chest, side, "bilinear") + AIR_HU
-        labels = _sample(self.labels, to_chest, side, "nearest").byte().cpu().numpy()
-        voxel_mm = CHEST_SPACING_MM * abs(np.linalg.det(to_chest)) ** (1 / 3)
-        to_part = np.linalg.inv(to_chest)
-
-        def moved(tree: Tree) -> Tree:
-            index = tree.index_zyx @ to_part[:3, :3].T + to_part[:3, 3]
-            inside = ((index >= margin) & (index < side - margin)).all(axis=1)
-            return replace(
-                tree,
-                index_zyx=index,
-                radius_mm=tree.radius_mm / voxel_mm,
-                distance_mm=tree.distance_mm / voxel_mm,
-                hu=np.where(inside, tree.hu, -np.inf),
-            )
-
-        part = replace(
-            chest,
-            labels=labels % _CLOT,
-            clot=labels >= _CLOT,
-            arteries=moved(chest.arteries),
-            veins=moved(chest.veins),
-            slice_mm=chest.slice_mm / voxel_mm,
-        )
-        return SourceScan.split(part, hu)
+        hu = _sample(self.above_air_hu, self.index_map @ to_chest, side, "bilinear") + AIR_HU
+        labels = _sample(self.labels, to_chest, side, "nearest").byte()
+        landmarks = self.landmarks.within(to_chest, side, margin)
+        return SourceScan.split(landmarks, hu, labels % _CLOT, labels >= _CLOT)
 
 
 def _sample(volume: Tensor, index_map: np.ndarray, side: int, mode: str) -> Tensor:

@@ -21,6 +21,8 @@ class Poses:
     #: The shares of patches that are mirrored, and turned any way at all.
     mirrored: float = 0.0
     tumbled: float = 0.0
+    #: The share that are seen from further off, so that large arteries and their clots stand for small ones.
+    shrunk: float = 0.0
 
 
 def sampling_grid(
@@ -39,6 +41,7 @@ def sampling_grid(
     turns = rng.normal(0, np.radians(poses.turn_degrees), (count, 3))
     turns[rng.random(count) < poses.tumbled] *= 10
     scales = np.exp(rng.normal(0, poses.scale, (count, 1)) + rng.normal(0, poses.scale / 2, (count, 3)))
+    scales *= np.where(rng.random(count) < poses.shrunk, rng.uniform(1.2, 1.8, count), 1)[:, None]
     scales[rng.random(count) < poses.mirrored, 2] *= -1
     matrices = Rotation.from_rotvec(turns).as_matrix() * scales[:, None]
     matrices = matrices if frames is None else matrices @ frames
@@ -65,9 +68,9 @@ def cut_hu(hu: Tensor, grid: Tensor) -> Tensor:
     return cut(hu - AIR_HU, grid) + AIR_HU
 
 
-def to_voxels(grid_points: Tensor, like: Tensor) -> np.ndarray:
-    """The indices in `like` that points of a sampling grid stand for."""
-    return np.asarray(((grid_points.cpu().numpy()[..., ::-1] + 1) * like.shape - 1) / 2)
+def to_voxels(grid_points: np.ndarray, shape_zyx: tuple[int, ...]) -> np.ndarray:
+    """The indices in a volume that points of a sampling grid stand for."""
+    return np.asarray(((grid_points[..., ::-1] + 1) * shape_zyx - 1) / 2)
 
 
 def other_scanner(rng: np.random.Generator, hu: Tensor, *, most_noise_hu: float, fine: bool) -> Tensor:

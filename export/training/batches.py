@@ -1,9 +1,7 @@
 """An endless supply of batches, cut from a pool of scenes that is renewed as training goes."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import count, cycle, islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,93 +11,106 @@ from torch import Tensor
 
 from appliance.errors import InputError
 from export.pack import load_scan
-from export.training.augment import to_voxels
-from export.training.schedule import Schedule
+from export.training.mining import Miner
 from export.training.task import Example, Patches, TrainingTask
 
 #: A scan takes about 300 MB on the device. Of a larger set, this many are held and the rest take turns.
-RESIDENT_SCANS = 16
-#: A scan that takes turns is replaced after this many scenes, or sooner if the schedule needs it.
+RESIDENT_SCANS = 20
+#: While scans take turns, a new one is loaded after this many scenes, or sooner if the schedule needs it.
 SCENES_PER_TURN = 8
-MINED_SCENES = 150
 
 
 class Batches:
-    """The batches of a schedule, from step `done` on. Every scan is shown, however many there are."""
+    """Every scan is shown before the progress reaches 1, however many there are."""
 
     def __init__(
         self,
         rng: np.random.Generator,
         task: TrainingTask[Any],
         files: Sequence[Path],
-        schedule: Schedule,
-        done: int,
+        steps_per_scene: float,
         device: torch.device,
+        progress: float = 0.0,
     ) -> None:
-        self._rng, self._task = rng, task
-        self._scenes_per_step = max(1 / schedule.steps_per_scene, len(files) / schedule.steps)
-        per_turn = min(max(int(self._scenes_per_step * schedule.steps / len(files)), 1), SCENES_PER_TURN)
-        first = int(done * self._scenes_per_step / per_turn) % len(files)
-        self._examples = _examples(rng, task, [*files[first:], *files[:first]], per_turn, device)
-        self._pool = deque(islice(self._examples, task.scenes_per_batch), task.pool_scenes)
-        self._false_alarms: deque[Example] = deque(maxlen=MINED_SCENES)
+        self._rng, self._task, self._steps_per_scene = rng, task, steps_per_scene
+        self._scans = _Scans(rng, task, files, device, first=int(progress * len(files)))
+        self._pool = deque((self._scans.scene() for _ in range(task.scenes_per_batch)), task.pool_scenes)
         self._cuts: list[tuple[Example, Patches]] = []
+        self._miner = Miner()
         self._scenes_due = 0.0
 
-    def draw(self, patches: int, side: int) -> tuple[Tensor, Tensor]:
+    def draw(self, patches: int, side: int, progress: float = 0.0) -> tuple[Tensor, Tensor]:
         """The network's inputs and their targets."""
-        rng = self._rng
-        due, self._scenes_due = divmod(self._scenes_due + self._scenes_per_step, 1)
-        fresh = list(islice(self._examples, int(due)))
+        due, self._scenes_due = divmod(self._scenes_due + 1 / self._steps_per_scene, 1)
+        fresh = [*(self._scans.scene() for _ in range(int(due))), *self._scans.catch_up(progress)]
         scenes = min(self._task.scenes_per_batch, patches)
-        older = [self._pool[index] for index in rng.choice(len(self._pool), scenes, replace=False)]
-        if self._false_alarms:
-            mined = rng.choice(len(self._false_alarms), rng.binomial(scenes, self._task.mined))
-            older[: len(mined)] = [self._false_alarms[index] for index in mined]
+        older = [self._pool[index] for index in self._rng.choice(len(self._pool), scenes, replace=False)]
         self._pool.extend(fresh)
         self._cuts = [
-            (example, self._task.patches(rng, example, patches // scenes, side))
+            (example, self._task.patches(self._rng, example, patches // scenes, side))
             for example in [*older, *fresh][-scenes:]
         ]
         hu, target = (torch.cat([cut[part] for _, cut in self._cuts]) for part in (0, 1))
         return self._task.inputs(hu), target
 
     def mine(self, logits: Tensor) -> None:
-        """Keep the places where the answer to the last batch was a false alarm, to show them again."""
-        if not self._task.mined:
-            return
+        """Note where the answer to the last batch was a false alarm."""
         for (example, patches), answer in zip(self._cuts, logits.chunk(len(self._cuts)), strict=True):
-            alarm, voxel = self._task.false_alarms(answer, patches.target).flatten().max(0)
-            if alarm > 0:
-                point = to_voxels(patches.grid.flatten(0, -2)[voxel], example.hu)
-                if example.holds(point):
-                    self._false_alarms.append(replace(example, places=[(1, point[None])]))
+            if example.remember:
+                self._miner.add(example, patches, self._task.false_alarms(answer, patches.target))
 
 
-def _examples(
-    rng: np.random.Generator,
-    task: TrainingTask[Any],
-    files: Sequence[Path],
-    scenes_per_turn: int,
-    device: torch.device,
-) -> Iterator[Example]:
-    """Scenes from the resident scans. Each scan gives one as soon as it is loaded."""
-    resident: deque[tuple[float, Any]] = deque(maxlen=RESIDENT_SCANS)
+class _Scans:
+    """The scans that are held on the device. Each gives a scene as soon as it is loaded."""
 
-    def any_scene() -> Example:
-        weights = np.array([weight for weight, _ in resident])
-        return task.example(rng, resident[rng.choice(len(resident), p=weights / weights.sum())][1])
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        task: TrainingTask[Any],
+        files: Sequence[Path],
+        device: torch.device,
+        first: int,
+    ) -> None:
+        self._rng, self._task, self._files, self._device = rng, task, files, device
+        self._resident: deque[tuple[float, Any]] = deque(maxlen=RESIDENT_SCANS)
+        self._first = self._next = first
+        self._usable = self._patients = self._scenes_since_load = 0
 
-    take_turns, patients = len(files) > RESIDENT_SCANS, 0
-    for loaded, scan in enumerate(map(load_scan, cycle(files) if take_turns else files), 1):
-        if weight := task.weight(scan):
-            patients += not scan.phantom
-            resident.append((weight, task.load(scan, device)))
-            yield task.example(rng, resident[-1][1])
-            if take_turns and loaded > RESIDENT_SCANS:
-                yield from (any_scene() for _ in range(scenes_per_turn - 1))
-        if loaded == len(files) and not patients:
+    def scene(self) -> Example:
+        while self._is_load_due():
+            if scenes := self._load():
+                return scenes[0]
+        self._scenes_since_load += 1
+        weights = np.array([weight for weight, _ in self._resident])
+        _, source = self._resident[self._rng.choice(len(weights), p=weights / weights.sum())]
+        return self._task.example(self._rng, source)
+
+    def catch_up(self, progress: float) -> list[Example]:
+        """Scenes of the scans whose turn has come."""
+        scenes = []
+        while self._next < progress * len(self._files):
+            scenes += self._load()
+        return scenes
+
+    def _is_load_due(self) -> bool:
+        untried = self._next - self._first < len(self._files)
+        if len(self._resident) < RESIDENT_SCANS:
+            return untried
+        return (untried or self._usable > RESIDENT_SCANS) and self._scenes_since_load >= SCENES_PER_TURN
+
+    def _load(self) -> list[Example]:
+        """A scene of the next scan, or none if the task has no use for it."""
+        scan = load_scan(self._files[self._next % len(self._files)])
+        self._next += 1
+        weight = self._task.weight(scan)
+        self._patients += bool(weight) and not scan.phantom
+        if self._next - self._first == len(self._files) and not self._patients:
             raise InputError(
-                f"no scan can teach the {task.design.name}; give chest scans with opacified arteries"
+                f"no scan can teach the {self._task.design.name}; give chest scans with opacified arteries"
             )
-    yield from (any_scene() for _ in count())
+        if not weight:
+            return []
+        self._usable += 1
+        self._scenes_since_load = 0
+        self._resident.append((weight, self._task.load(scan, self._device)))
+        return [self._task.example(self._rng, self._resident[-1][1])]

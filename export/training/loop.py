@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,8 +17,17 @@ from export.training.schedule import Schedule
 from export.training.task import TrainingTask
 
 REPORT_EVERY_STEPS = 20
-#: Compiling takes most of a minute, which a short run does not win back.
-COMPILE_FROM_STEPS = 3000
+#: The validation loss is taken this many times in a run, on the same batches of the first few left-out scans.
+VALIDATIONS, VALIDATION_BATCHES, VALIDATION_SCANS = 10, 10, 6
+
+
+class Report(NamedTuple):
+    step: int
+    #: From 0 to 1.
+    progress: float
+    #: The mean since the last report.
+    loss: float
+    validation_loss: float | None = None
 
 
 def fit(
@@ -26,39 +36,82 @@ def fit(
     files: Sequence[Path],
     schedule: Schedule,
     *,
+    left_out: Sequence[Path] = (),
     seed: int,
     device: torch.device,
     checkpoint: Path,
-) -> Iterator[tuple[int, float]]:
-    """Trains as it is iterated, giving the steps done and the recent mean loss."""
-    on_gpu = device.type == "cuda"
+) -> Iterator[Report]:
+    """Trains as it is iterated."""
+    started, on_gpu = monotonic(), device.type == "cuda"
     torch.backends.cudnn.benchmark = on_gpu
     layout = torch.channels_last if task.design.slicing else torch.channels_last_3d
     network.to(device, memory_format=layout).train()  # type: ignore[call-overload]
     optimiser = Optimiser(network, muon=schedule.muon)
-    progress = Checkpoint(checkpoint, network, optimiser)
-    done = progress.resume().get("done", 0)
+    saved = Checkpoint(checkpoint, network, optimiser)
+    resumed = saved.resume()
+    done, progress = resumed.get("done", 0), resumed.get("progress", 0.0)
 
     def loss_of(inputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
         with mixed_precision(device):
             logits = network(inputs)
         return task.loss(logits.float(), target), logits.detach()
 
-    forward = torch.compile(loss_of) if on_gpu and schedule.steps >= COMPILE_FROM_STEPS else loss_of
+    def validation_loss() -> float:
+        network.eval()
+        with torch.no_grad():
+            mean = torch.stack([loss_of(*batch)[0] for batch in validation]).mean()
+        network.train()
+        return float(mean)
+
+    forward = torch.compile(loss_of, dynamic=False) if on_gpu and schedule.compiled else loss_of
+    validation = _validation_batches(task, left_out, schedule, device)
     rng = np.random.default_rng([seed, done])
     torch.manual_seed(rng.integers(2**31))
     shuffled = [files[index] for index in np.random.default_rng(seed).permutation(len(files))]
-    supply = Batches(rng, task, shuffled, schedule, done, device)
-    losses = []
-    for step in range(done + 1, schedule.steps + 1):
-        loss, logits = forward(*supply.draw(*schedule.batch_at(step)))
-        optimiser.descend(loss, schedule.learning_rate_at(step))
+    supply = Batches(rng, task, shuffled, schedule.steps_per_scene, device, progress)
+    losses, validated = [], int(progress * VALIDATIONS)
+    for step, (before, after) in enumerate(_pace(schedule, done, progress, started), done + 1):
+        loss, logits = forward(*supply.draw(*schedule.batch_at(before), after))
+        optimiser.descend(loss, schedule.learning_rate_at((before + after) / 2))
         supply.mine(logits)
         losses.append(loss.detach())
-        if step % REPORT_EVERY_STEPS == 0 or step == schedule.steps:
-            yield step, float(torch.stack(losses).mean())
+        if step % REPORT_EVERY_STEPS == 0 or after == 1:
+            is_due = validation and int(after * VALIDATIONS) > validated
+            validated = int(after * VALIDATIONS)
+            yield Report(
+                step, after, float(torch.stack(losses).mean()), validation_loss() if is_due else None
+            )
             losses.clear()
-        progress.keep(done=step)
+        if after < 1:
+            saved.keep(done=step, progress=after)
+
+
+def _pace(schedule: Schedule, done: int, progress: float, started: float) -> Iterator[tuple[float, float]]:
+    """The progress before and after each step that is left."""
+    if schedule.seconds is None:
+        yield from (
+            (step / schedule.steps, (step + 1) / schedule.steps) for step in range(done, schedule.steps)
+        )
+        return
+    ends = started + (1 - progress) * schedule.seconds
+    # The first step compiles and tunes. The learning rate's course is laid over the time that then remains.
+    yield progress, progress
+    last = monotonic()
+    while progress < 1:
+        now, before = monotonic(), progress
+        progress = 1.0 if now >= ends else progress + (1 - progress) * (now - last) / (ends - last)
+        last = now
+        yield before, progress
+
+
+def _validation_batches(
+    task: TrainingTask[Any], files: Sequence[Path], schedule: Schedule, device: torch.device
+) -> list[tuple[Tensor, Tensor]]:
+    if not files:
+        return []
+    torch.manual_seed(0)
+    supply = Batches(np.random.default_rng(0), task, files[:VALIDATION_SCANS], 1, device)
+    return [supply.draw(*schedule.batch_at(1)) for _ in range(VALIDATION_BATCHES)]
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

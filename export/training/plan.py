@@ -17,12 +17,19 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     method: str
     width: int
     cases: tuple[str, ...]
+    #: The cases that each of the run's folds leaves out.
+    folds: tuple[tuple[str, ...], ...] = ()
+    #: In a fold, those that it is validated on.
+    left_out: tuple[str, ...] = ()
     #: Those of the model that is fine-tuned, which are no more unseen than the run's own.
     inherited_cases: tuple[str, ...] = ()
     credit: tuple[str, ...] = ()
     start_from: str | None
     seed: int
-    #: By task, for training on synthetic clots.
+    #: A multiple of the usual number of steps; or else the time that each network gets.
+    length: float = 1.0
+    minutes: float | None = None
+    #: By task, for training on synthetic clots. They are those of the device that began the run.
     schedules: dict[str, Schedule] = {}
     #: For the paper's own recipe.
     epochs: int | None = None

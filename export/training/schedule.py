@@ -16,27 +16,33 @@ class Schedule:
     learning_rate: float = 3e-3
     #: Whether the inner convolutions learn by Muon instead of AdamW.
     muon: bool = False
+    #: Whether a GPU is worth the minute that compiling the network takes.
+    compiled: bool = False
+    #: If it is set, training lasts this long, whatever number of steps that makes.
+    seconds: float | None = None
+    #: The share of a run's time limit that this network gets.
+    time_share: float = 1.0
 
-    def batch_at(self, step: int) -> tuple[int, int]:
-        return self.batches[(step - 1) * len(self.batches) // self.steps]
+    def batch_at(self, progress: float) -> tuple[int, int]:
+        """`progress` runs from 0 to 1."""
+        return self.batches[min(int(progress * len(self.batches)), len(self.batches) - 1)]
 
-    def learning_rate_at(self, step: int) -> float:
-        progress = step / (self.steps + 1)
+    def learning_rate_at(self, progress: float) -> float:
         return self.learning_rate * min(progress / WARM_UP_SHARE, (1 + cos(pi * progress)) / 2)
 
 
 #: By the kind of device, then by task. A GPU made the default model, and a CPU the paper's three.
 SCHEDULES = {
     "cuda": {
-        "anatomy": Schedule(steps=1500, batches=((4, 80),), steps_per_scene=4),
-        "detector": Schedule(steps=8500, batches=((16, 64),), steps_per_scene=3),
-        "specialist": Schedule(steps=16000, batches=((128, 24),), steps_per_scene=0.5, muon=True),
+        "anatomy": Schedule(4000, ((4, 80),), steps_per_scene=2, muon=True, time_share=0.6),
+        "detector": Schedule(15000, ((16, 64),), steps_per_scene=5, muon=True, compiled=True),
+        "specialist": Schedule(15000, ((256, 32),), steps_per_scene=2, muon=True),
         "slices": Schedule(2900, ((256, 64), (112, 96)), steps_per_scene=3, learning_rate=7e-3, muon=True),
     },
     "cpu": {
         "anatomy": Schedule(steps=2000, batches=((2, 64),), steps_per_scene=20),
-        "detector": Schedule(steps=10000, batches=((4, 48),), steps_per_scene=20),
-        "specialist": Schedule(steps=6000, batches=((64, 24),), steps_per_scene=1, muon=True),
+        "detector": Schedule(10000, ((4, 48),), steps_per_scene=20, muon=True),
+        "specialist": Schedule(6000, ((64, 32),), steps_per_scene=6, muon=True),
         "slices": Schedule(8000, ((32, 48), (16, 64), (8, 128)), 8, learning_rate=5e-3, muon=True),
     },
 }

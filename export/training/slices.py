@@ -14,13 +14,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from export.designs import SLICINGS, Design, slice_design
-from export.pack import CHEST_SPACING_MM, Chest, PackedScan
+from export.pack import CHEST_SPACING_MM, PackedScan
 from export.synthesis.clots import FAINTEST_HU, choose_nodes
-from export.synthesis.fields import grow
-from export.synthesis.parts import NativeChest
 from export.synthesis.scene import SynthesisSettings, synthesise_scene
 from export.training.augment import Poses, cut, other_scanner, sampling_grid
-from export.training.detector import ARTERY, CLOT, DOUBTFUL, DetectorTask, vessel_points
+from export.training.detector import ARTERY, CLOT, DOUBTFUL, NEAR_CLOT, DetectorTask, target_of, vessel_points
+from export.training.mining import NativeSource
 from export.training.task import Example, Patches, TrainingTask, choose_places
 
 #: The side of a cube, in voxels: about 95 mm, which holds a hilum.
@@ -32,23 +31,14 @@ _MIRRORED = Poses(turn_degrees=0, scale=0, warp=0, mirrored=0.5)
 _PLANES = np.eye(3)[[[0, 1, 2], [1, 0, 2], [2, 0, 1]]].swapaxes(1, 2)
 #: Along one axis a network sees the scan's own slices, which lie this many voxels apart.
 _SLICE_STEPS = (1, 1, 2, 2, 3, 4)
-#: A bit of the target, for clot and the voxels next to it.
-_BESIDE_CLOT = 8
 #: A blob of fewer pixels than this counts for less than a whole one.
 _SPECK = 30
 #: At 0 every pixel would count the same, and at 1 every blob.
 _EVENNESS = 0.5
 
 
-@dataclass(frozen=True, eq=False)
-class SliceSource:
-    native: NativeChest
-    #: The voxels of real clot, in the chest's indices.
-    clot_zyx: np.ndarray
-
-
 @dataclass(frozen=True)
-class SliceTask(TrainingTask[SliceSource]):
+class SliceTask(TrainingTask[NativeSource]):
     pool_scenes: ClassVar[int] = 64
     #: Slabs of one scene overlap and share its bolus and noise, so a batch needs many scenes.
     scenes_per_batch: ClassVar[int] = 8
@@ -58,31 +48,28 @@ class SliceTask(TrainingTask[SliceSource]):
     synthesis: SynthesisSettings = SynthesisSettings(  # noqa: RUF009 - frozen
         clots=(2, 8), shams=0.1, decoys=0.4, trunk_hu=(200, 650), artery_swirl=0.35, collapse=0.12
     )
-    mined: float = 0.15
 
     def weight(self, scan: PackedScan) -> float:
         return DetectorTask().weight(scan)
 
-    def load(self, scan: PackedScan, device: torch.device) -> SliceSource:
+    def load(self, scan: PackedScan, device: torch.device) -> NativeSource:
         assert scan.chest is not None
-        return SliceSource(NativeChest.of(scan.chest, device), np.argwhere(scan.chest.clot))
+        return NativeSource.of(scan.chest, device)
 
-    def example(self, rng: np.random.Generator, source: SliceSource) -> Example:
-        to_chest = self._choose_pose(rng, source.native.chest, source.clot_zyx)
-        part = source.native.part(to_chest, PART_SIDE, _RIM)
+    def example(self, rng: np.random.Generator, source: NativeSource) -> Example:
+        to_chest = self._choose_pose(rng, source)
+        part = source.chest.part(to_chest, PART_SIDE, _RIM)
         scene = synthesise_scene(rng, part, self.synthesis)
-        near_clot = grow(scene.clot | scene.doubtful, 3)
-        target = CLOT * scene.clot.byte() + DOUBTFUL * scene.doubtful.byte()
-        target += ARTERY * part.artery.byte() + _BESIDE_CLOT * near_clot.byte()
         hu = other_scanner(rng, scene.hu[None], most_noise_hu=35, fine=True)[0]
         places = [
             (0.35, scene.clot_centres),
-            (0.3, part.clot_zyx),
+            (0.3, part.landmarks.clot_zyx),
+            (0.2, source.false_alarms.within(to_chest, PART_SIDE)),
             (0.1, scene.decoy_centres),
             (0.2, vessel_points(rng, part)),
             (0.25, rng.random((64, 3)) * PART_SIDE),
         ]
-        return Example(hu, target.float(), places)
+        return Example(hu, target_of(scene), places, remember=source.false_alarms.recorder(to_chest))
 
     def patches(self, rng: np.random.Generator, example: Example, count: int, side: int) -> Patches:
         slicing = self.design.slicing
@@ -114,13 +101,14 @@ class SliceTask(TrainingTask[SliceSource]):
         return 30 * entropy + functional.binary_cross_entropy_with_logits(logits[:, 1], artery)
 
     def false_alarms(self, logits: Tensor, target: Tensor) -> Tensor:
-        return logits[:, 0] * (target & _BESIDE_CLOT == 0)
+        return logits[:, 0] * (target & NEAR_CLOT == 0)
 
-    def _choose_pose(self, rng: np.random.Generator, chest: Chest, clot_zyx: np.ndarray) -> np.ndarray:
+    def _choose_pose(self, rng: np.random.Generator, source: NativeSource) -> np.ndarray:
         """The matrix that takes a cube's indices to the chest's. The chest stays about upright, as in use."""
-        arteries = chest.arteries.index_zyx[choose_nodes(rng, chest.arteries, 1, FAINTEST_HU)]
-        anywhere = rng.random((1, 3)) * chest.labels.shape
-        centre = choose_places(rng, [(0.7, arteries), (0.15, clot_zyx), (0.25, anywhere)], 1)[0]
+        landmarks = source.chest.landmarks
+        arteries = landmarks.arteries.index_zyx[choose_nodes(rng, landmarks.arteries, 1, FAINTEST_HU)]
+        anywhere = rng.random((1, 3)) * source.chest.labels.shape
+        centre = choose_places(rng, [(0.7, arteries), (0.15, landmarks.clot_zyx), (0.25, anywhere)], 1)[0]
         turn = Rotation.from_euler("xyz", rng.normal(0, (15, 6, 6)), degrees=True).as_matrix()
         to_chest = np.eye(4)
         to_chest[:3, :3] = turn * rng.lognormal(0.03, 0.18) * self.design.spacing_mm / CHEST_SPACING_MM

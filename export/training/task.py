@@ -1,7 +1,8 @@
 """A task is what a network is shown, and how its answers are marked."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,7 +25,11 @@ Source = TypeVar("Source")
 def choose_places(rng: np.random.Generator, places: Places, count: int) -> np.ndarray:
     shares, kinds = zip(*((share, points) for share, points in places if len(points)), strict=True)
     chosen = rng.choice(len(kinds), count, p=np.divide(shares, sum(shares)))
-    return np.array([rng.choice(kinds[kind]) for kind in chosen])
+    sizes = np.array([len(points) for points in kinds])
+    points = np.empty((count, 3))
+    for kind, index in enumerate(rng.integers(sizes[:, None], size=(len(kinds), count))):
+        points[chosen == kind] = kinds[kind][index[chosen == kind]]
+    return points
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +39,8 @@ class Example:
     hu: Tensor
     target: Tensor
     places: Places
-
-    def holds(self, points_zyx: np.ndarray) -> np.ndarray:
-        return np.asarray(((points_zyx >= 0) & (points_zyx < self.hu.shape)).all(axis=-1))
+    #: Is told the points of the scene at which the network raised false alarms.
+    remember: Callable[[np.ndarray], None] | None = field(default=None, kw_only=True)
 
 
 class Patches(NamedTuple):
@@ -56,8 +60,6 @@ class TrainingTask(ABC, Generic[Source]):
     name: str
     design: Design
     synthesis: SynthesisSettings
-    #: The share of patches that are cut where the network has lately raised a false alarm.
-    mined: float = 0.0
 
     @abstractmethod
     def weight(self, scan: PackedScan) -> float:
@@ -84,7 +86,7 @@ class TrainingTask(ABC, Generic[Source]):
 
     def false_alarms(self, logits: Tensor, target: Tensor) -> Tensor:
         """For each voxel, a number that is above 0 where the network raises a false alarm."""
-        return torch.zeros_like(target)
+        return torch.zeros_like(target, dtype=logits.dtype)
 
 
 def dice_loss(probability: Tensor, truth: Tensor, slack: float) -> Tensor:

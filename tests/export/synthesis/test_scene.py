@@ -70,7 +70,12 @@ def test_decoys_are_no_clots_and_leave_the_lumen_open(source):
     assert scene.hu[~grow(~source.artery, 2)].quantile(0.01) > 200
 
 
-def test_real_clots_stay_labelled(source):
-    real = torch.zeros_like(source.clot)
-    real[50:55, 50:55, 50:55] = True
-    assert torch.equal(paint(replace(source, clot=real), SynthesisSettings(clots=(0, 0))).clot, real)
+def test_of_a_real_outline_the_dark_part_is_clot_and_the_bright_rim_doubtful(source):
+    outline = torch.zeros_like(source.clot)
+    outline[50:56, 50:55, 50:55] = True
+    tissue_hu = source.tissue_hu.clone()
+    tissue_hu[50:53, 50:55, 50:55], tissue_hu[53:56, 50:55, 50:55] = 50, 500
+    outlined = replace(source, clot=outline, tissue_hu=tissue_hu, iodine_hu=source.iodine_hu * ~outline)
+    scene = paint(outlined, SynthesisSettings(clots=(0, 0)))
+    assert torch.equal(scene.clot, tissue_hu == 50)
+    assert torch.equal(scene.doubtful, tissue_hu == 500)

@@ -25,7 +25,7 @@ from export.training.specialist import SpecialistTask
 from export.training.task import TrainingTask
 
 BRIEF = Schedule(steps=2, batches=((1, 32),), steps_per_scene=1000)
-PATCHES = {"specialist": replace(BRIEF, batches=((2, 24),), muon=True)}
+PATCHES = {"specialist": replace(BRIEF, batches=((2, 32),), muon=True)}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -68,7 +68,7 @@ def test_one_command_gives_a_model_that_names_what_it_trained_on(run):
 
 
 def test_exported_weights_come_back_as_they_were_trained(run):
-    tile = torch.rand(1, 2, 24, 24, 24)
+    tile = torch.rand(1, 2, 32, 32, 32)
     for design in DESIGNS:
         trained, imported = read_networks(run)[design], import_network(load_model(run / "model"), design)
         assert torch.allclose(trained.eval()(tile), imported(tile), atol=0.02)
@@ -143,7 +143,7 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint(pack, tmp_path, monkeypa
     interrupted = fitting(DETECTOR.network())
     assert [next(interrupted)[0] for _ in range(4)] == [1, 2, 3, 4]
     resumed = DETECTOR.network()
-    assert [step for step, _ in fitting(resumed)] == [4, 5, 6]
+    assert [report.step for report in fitting(resumed)] == [4, 5, 6]
     assert resumed.stem.norm.num_batches_tracked == 6
 
 
@@ -160,4 +160,4 @@ def test_a_patch_in_the_plain_pose_is_a_crop():
         np.random.default_rng(0), np.array([[14.5, 19.5, 30.5]]), (10,) * 3, Poses(0, 0, 0), volume
     )
     assert torch.allclose(cut(volume, grid)[0], volume[10:20, 15:25, 26:36], atol=1e-4)
-    assert to_voxels(grid[0, 0, 0, 0], volume) == pytest.approx([10, 15, 26], abs=1e-3)
+    assert to_voxels(grid[0, 0, 0, 0].numpy(), volume.shape) == pytest.approx([10, 15, 26], abs=1e-3)
