@@ -11,8 +11,8 @@ import torch
 
 from appliance.analysis.stages import Progress
 
-#: What the hungriest network takes, with its scans.
-GPU_BYTES_PER_JOB = 12 * 2**30
+#: What a network takes with its scans, at most.
+GPU_BYTES_PER_JOB = 8 * 2**30
 
 #: Trains one network, and tells of its progress.
 Job = Callable[[Progress], None]
