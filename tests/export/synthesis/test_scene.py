@@ -77,5 +77,5 @@ def test_of_a_real_outline_the_dark_part_is_clot_and_the_bright_rim_doubtful(sou
     tissue_hu[50:53, 50:55, 50:55], tissue_hu[53:56, 50:55, 50:55] = 50, 500
     outlined = replace(source, clot=outline, tissue_hu=tissue_hu, iodine_hu=source.iodine_hu * ~outline)
     scene = paint(outlined, SynthesisSettings(clots=(0, 0)))
-    assert torch.equal(scene.clot, tissue_hu == 50)
-    assert torch.equal(scene.doubtful, tissue_hu == 500)
+    assert torch.equal(scene.clot, outline & (tissue_hu == 50))
+    assert torch.equal(scene.doubtful, outline & (tissue_hu == 500))
