@@ -9,33 +9,27 @@ than a handful of real emboli for comparing recipes, and no measure of accuracy.
 import argparse
 from pathlib import Path
 
-import numpy as np
 import rich
 import torch
 
-from appliance.imaging.grid import Grid
-from appliance.imaging.volume import Volume
 from appliance.pipeline import open_analyser
-from export.datasets import LabelledScan
 from export.evaluation.pooling import pool
 from export.evaluation.scoring import score_scan
 from export.evaluation.tables import emboli_tables
-from export.pack import CHEST_SPACING_MM, SUFFIX, load_scan
-from export.synthesis.scene import SynthesisSettings, synthesise_scene
-from export.synthesis.source import SourceScan
+from export.pack import SUFFIX, load_scan
+from export.training.trials import with_synthetic_clots
 
-SYNTHESIS = SynthesisSettings(clots=(8, 8), decoys=0, trunk_hu=(220, 500), collapse=0)
+THIN_MM = 1.5
 
 
 def synthetic_scans(chest, count):
-    torch.manual_seed(0)
-    rng, source = np.random.default_rng(0), SourceScan.of(chest, torch.device("cpu"))
-    grid = Grid.upright((0, 0, 0), np.subtract(chest.labels.shape[::-1], 1), CHEST_SPACING_MM)
-    for _ in range(count):
-        scene = synthesise_scene(rng, source, SYNTHESIS)
-        yield LabelledScan(
-            Volume(scene.hu.numpy().astype(np.int16), grid, chest.slice_mm), scene.clot.numpy()
-        )
+    return with_synthetic_clots(chest, count, torch.device("cpu"))
+
+
+def unseen_chests(pack, analyser):
+    for file in sorted(pack.glob(f"*{SUFFIX}")):
+        if file.stem not in analyser.model.manifest.training_cases and (chest := load_scan(file).chest):
+            yield file.stem, chest
 
 
 def main():
@@ -43,16 +37,21 @@ def main():
     parser.add_argument("pack", type=Path)
     parser.add_argument("models", nargs="+")
     parser.add_argument("--scenes", type=int, default=3, help="for each scan")
+    parser.add_argument("--thin-scenes", type=int, default=8, help=f"for each with slices up to {THIN_MM} mm")
     options = parser.parse_args()
-    scores = []
+    thin, thick = [], []
     for model in options.models:
         with open_analyser(model) as analyser:
-            for packed in map(load_scan, sorted(options.pack.glob(f"*{SUFFIX}"))):
-                unseen = packed.name not in analyser.model.manifest.training_cases
-                if unseen and packed.chest and not packed.chest.clot.any():
-                    scans = synthetic_scans(packed.chest, options.scenes)
-                    scores += (score_scan(packed.name, scan, analyser.examine(scan.volume)) for scan in scans)
-    rich.print(f"Synthetic clots, in {len(scores)} scenes", *emboli_tables(pool(scores)))
+            for name, chest in unseen_chests(options.pack, analyser):
+                if not chest.clot.any():
+                    scores, count = (
+                        (thin, options.thin_scenes) if chest.slice_mm <= THIN_MM else (thick, options.scenes)
+                    )
+                    scans = synthetic_scans(chest, count)
+                    scores += (score_scan(name, scan, analyser.examine(scan.volume)) for scan in scans)
+    for kind, scores in (("thin-slice", thin), ("thick-slice", thick), ("in all", thin + thick)):
+        if scores:
+            rich.print(f"Synthetic clots, in {len(scores)} scenes {kind}", *emboli_tables(pool(scores)))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
 """A chest on the training device, split into its tissue and the contrast that flows through it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +20,7 @@ LUNG_HU = -880
 CLOT_MAX_HU = 90
 #: The usual noise counts as this many voxels, for a part of a chest that has no wide lumen to measure it in.
 USUAL_NOISE_HU, _FEW_VOXELS = 15.0, 50
+_WIDEST_VEIN_MM = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class SourceScan:
     venous: Tensor
     vessels: Tensor
     artery: Tensor
+    vein: Tensor
     lung: Tensor
     clot: Tensor
     #: These two stay on the device, since fetching a number would make the host wait for all queued work.
@@ -63,11 +66,19 @@ class SourceScan:
             venous=venous,
             vessels=vessels,
             artery=mask(*ARTERIES),
+            vein=mask(Structure.VEIN),
             lung=mask(*LUNGS),
             clot=clot,
             noise_hu=_noise_hu(hu - level_hu, interior & mask(*ARTERIES)),
             vena_cava_zyx=_brightest_in_upper_half(hu * mask(Structure.RIGHT_HEART)),
         )
+
+    def with_veins_for_arteries(self) -> Self:
+        """The left heart is labelled with the veins, and is kept clear of clot by its width."""
+        old = self.landmarks
+        veins = replace(old.veins, hu=np.where(old.veins.radius_mm < _WIDEST_VEIN_MM, old.veins.hu, -np.inf))
+        new = replace(old, arteries=veins, veins=old.arteries, artery_hu=old.vein_hu, vein_hu=old.artery_hu)
+        return replace(self, landmarks=new, venous=1 - self.venous, artery=self.vein, vein=self.artery)
 
 
 def _noise_hu(residue_hu: Tensor, lumen: Tensor) -> Tensor:

@@ -40,7 +40,7 @@ class DetectorTask(TrainingTask[DetectorSource]):
     name: str = "detector"
     design: Design = DETECTOR
     synthesis: SynthesisSettings = SynthesisSettings(  # noqa: RUF009 - frozen
-        clots=(0, 12), small_clots=(4, 50), shams=0.12, decoys=1.4, trunk_hu=(150, 650), artery_swirl=0.45
+        clots=(0, 10), small_clots=(0, 30), shams=0.12, decoys=1.4, trunk_hu=(150, 650), artery_swirl=0.45
     )
 
     def weight(self, scan: PackedScan) -> float:

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from appliance.analysis.emboli.specialist import REFERENCE_TRUNK_HU, standardise
 from appliance.analysis.quality.contrast import BLOOD_HU
+from appliance.analysis.quality.gate import DIAGNOSTIC_HU
 from export.designs import SPECIALIST, Design
 from export.pack import CHEST_SPACING_MM, PackedScan
 from export.patch_network import PATCH_SIDE
@@ -27,6 +28,9 @@ from export.training.task import Example, Patches, Places, TrainingTask, choose_
 #: Scenes are cubes of this many voxels, and patches are centred at least `_MARGIN` inside them.
 PART_SIDE = 144
 _MARGIN = PATCH_SIDE // 2 + 2
+#: Close up a vein looks like an artery, and few patients have few arteries. In this share of the scenes of a
+#: clear scan the veins take the clots. Telling the two apart is left to the detector and the tree.
+VEIN_SHARE = 0.35
 #: Of this many random points in a scene, those that could pass for clot are kept.
 _TRIED_POINTS = 40000
 #: A point this near a clot, in voxels, counts neither way.
@@ -45,8 +49,8 @@ class SpecialistTask(TrainingTask[NativeSource]):
     name: str = "specialist"
     design: Design = SPECIALIST
     synthesis: SynthesisSettings = SynthesisSettings(  # noqa: RUF009 - frozen
-        clots=(0, 6),
-        small_clots=(4, 20),
+        clots=(0, 4),
+        small_clots=(2, 12),
         shams=0.15,
         decoys=0.7,
         trunk_hu=(150, 650),
@@ -62,8 +66,10 @@ class SpecialistTask(TrainingTask[NativeSource]):
         return NativeSource.of(scan.chest, device)
 
     def example(self, rng: np.random.Generator, source: NativeSource) -> Example:
-        to_chest = self._choose_pose(rng, source)
+        to_chest, landmarks = self._choose_pose(rng, source), source.chest.landmarks
         part = source.chest.part(to_chest, PART_SIDE, _MARGIN)
+        if landmarks.vein_hu >= DIAGNOSTIC_HU and not len(landmarks.clot_zyx) and rng.random() < VEIN_SHARE:
+            part = part.with_veins_for_arteries()
         scene = synthesise_scene(rng, part, self.synthesis)
         trunk_hu = scene.trunk_hu * rng.lognormal(0, 0.1)
         hu = standardise(other_scanner(rng, scene.hu[None], most_noise_hu=55, fine=True)[0], trunk_hu)

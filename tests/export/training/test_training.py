@@ -1,6 +1,5 @@
 """Training through the command, cut to a few steps on small patches."""
 
-import json
 import shutil
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ from export.cli import app
 from export.designs import DESIGNS, DETECTOR, WINDOWS_HU
 from export.onnx_export import export_model, import_network
 from export.pack import save_scan
-from export.training import checkpoint, loop
+from export.training import checkpoint, loop, validation
 from export.training.augment import Poses, cut, sampling_grid, to_voxels
 from export.training.detector import DetectorTask
 from export.training.run import read_networks
@@ -100,17 +99,33 @@ def test_a_network_that_integers_would_spoil_is_exported_without_their_ranges(tm
     assert not export_detector(network, tmp_path).int8_ranges
 
 
-def test_fine_tuning_starts_from_the_shipped_weights_and_inherits_their_cases(pack, tmp_path):
-    result = command(
-        "train", pack, "--out", tmp_path, "--leave-out", "unseen", "--from", "default", "--no-export"
-    )
+@pytest.fixture(scope="module")
+def tuned(pack, tmp_path_factory):
+    """Fine-tuned from the shipped model, with one fold."""
+    folder = tmp_path_factory.mktemp("runs") / "tuned"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "VALIDATION_BATCHES", 1)
+        patch.setattr(validation, "ENOUGH_SCANS", 2)
+        options = ["--from", "default", "--folds", 1, "--validate-on", "unseen"]
+        result = command("train", pack, "--out", folder, *options)
     assert result.exit_code == 0, result.output
-    shipped = load_model("default")
-    moved = read_networks(tmp_path)[DETECTOR].head.weight - import_network(shipped, DETECTOR).head.weight
+    return folder
+
+
+def test_fine_tuning_starts_from_the_shipped_weights_and_is_validated_on_what_its_fold_left_out(tuned):
+    shipped, fold, final = (load_model(each) for each in ("default", tuned / "fold-1/model", tuned / "model"))
+    moved = read_networks(tuned)[DETECTOR].head.weight - import_network(shipped, DETECTOR).head.weight
     assert 0 < moved.abs().max() < 0.01
-    assert json.loads((tmp_path / "plan.json").read_text())["inherited_cases"] == list(
-        shipped.manifest.training_cases
-    )
+    assert set(fold.manifest.training_cases) == {*shipped.manifest.training_cases, "seen"}
+    assert set(final.manifest.training_cases) == {*fold.manifest.training_cases, "unseen"}
+
+    scored = validation.read_validation(tuned)
+    assert (scored.real.scans, scored.synthetic.scans) == (1, 1)
+    assert scored.synthetic.found > 0
+    assert final.manifest.operating_point == fold.manifest.operating_point == scored.operating_point
+    assert scored.operating_point != shipped.manifest.operating_point
+    *_, validation_loss = (tuned / "fold-1/detector.csv").read_text().split(",")
+    assert float(validation_loss) > 0
 
 
 @pytest.mark.parametrize(
