@@ -1,20 +1,23 @@
 """Runs a network over a whole scan, by tiles or by slices, on the device that holds the scan."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from math import prod
+from queue import SimpleQueue
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engines.arrays import Array, Region, Shape, array_module, to_host
+from engines.arrays import Array, Shape, array_module, to_host
 from engines.errors import ModelError
 from engines.kernels.merge import merge
 from engines.kernels.resample import apply_windows, resample, resample_windows
 from engines.kernels.slabs import gather_slabs, merge_maximum
 from engines.model import NetworkSpec
-from engines.runner import Runner, Shrinkable
-from engines.tiling import plan_tiles
+from engines.runner import Parallel, Runner, Shrinkable
+from engines.tiling import Mask, Tile, plan_tiles
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,33 +34,59 @@ def segment(
     index_map: NDArray[np.float64],
     shape_zyx: Shape,
     *,
-    wanted: Callable[[Region], Region | None] = lambda region: region,
+    wanted: Mask | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Segmentation:
     """Segment the grid of `shape_zyx` whose indices `index_map` takes to those of `hu`.
 
-    `wanted` gives the box around whatever is of interest in a tile, or None. The rest of the tile counts as
-    probability 0, also where it overlaps a neighbour. `on_progress` hears (done, total) after each tile.
+    `wanted` marks what is of interest, on the host, and spans that grid at a resolution of its own. What no
+    tile covers counts as probability 0. `on_progress` hears (done, total) after each tile.
     """
     spec, xp = runner.spec, array_module(hu)
     if spec.overlap >= min(spec.tile_zyx):
         raise ModelError(
             f"The tiles of {spec.file} are no larger than their overlap; export the model again."
         )
-    tiles = plan_tiles(shape_zyx, spec.tile_zyx, spec.overlap)
-    tiles = [tile.within(box) for tile in tiles if (box := wanted(tile.region))]
-    # The largest goes first, so that a runner's memory is allocated once.
+    # The largest go first, so that a runner's memory is allocated once and its lanes finish together.
+    tiles = plan_tiles(shape_zyx, spec.tile_zyx, spec.overlap, wanted)
     tiles.sort(key=lambda tile: -prod(tile.extent_zyx))
     probability = xp.zeros((len(spec.outputs), *shape_zyx), np.float32)
     mask = xp.zeros(probability.shape, bool)
-    for done, tile in enumerate(tiles, 1):
-        if isinstance(runner, Shrinkable):
-            runner.fit(tile.extent_zyx)
-        resample_windows(hu, _starting_at(tile.origin_zyx, index_map), spec.windows_hu, out=runner.input)
-        merge(runner.run(), tile, spec.threshold, probability, mask)
-        if on_progress:
-            on_progress(done, len(tiles))
+
+    def answer(lane: Runner, tile: Tile) -> Array:
+        if isinstance(lane, Shrinkable):
+            lane.fit(tile.extent_zyx)
+        resample_windows(hu, _starting_at(tile.origin_zyx, index_map), spec.windows_hu, out=lane.input)
+        return lane.run()
+
+    with closing(_in_order(runner, answer, tiles)) as answers:
+        for done, (tile, values) in enumerate(zip(tiles, answers, strict=True), 1):
+            merge(values, tile, spec.threshold, probability, mask)
+            if on_progress:
+                on_progress(done, len(tiles))
     return _checked(spec, probability, mask)
+
+
+def _in_order(
+    runner: Runner, answer: Callable[[Runner, Tile], Array], tiles: Sequence[Tile]
+) -> Generator[Array, None, None]:
+    """Each tile's answer. They come in order also from several lanes, so that their sum never varies."""
+    if not isinstance(runner, Parallel) or len(runner.lanes) == 1:
+        yield from (answer(runner, tile) for tile in tiles)
+        return
+    idle = SimpleQueue[Runner]()
+    for lane in runner.lanes:
+        idle.put(lane)
+
+    def on_an_idle_lane(tile: Tile) -> Array:
+        lane = idle.get()
+        try:
+            return answer(lane, tile).copy()
+        finally:
+            idle.put(lane)
+
+    with ThreadPoolExecutor(len(runner.lanes), "tiles") as pool:
+        yield from pool.map(on_an_idle_lane, tiles)
 
 
 def segment_slices(

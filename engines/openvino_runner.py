@@ -14,7 +14,7 @@ from engines import int8
 from engines.arrays import Array, Shape
 from engines.errors import ModelError
 from engines.model import Model, NetworkSpec, Range
-from engines.runner import input_shape, output_shape
+from engines.runner import Runner, input_shape, output_shape
 from engines.tiling import round_up
 from engines.upsampling import restore_transposed_convolutions
 
@@ -73,8 +73,32 @@ def evaluate_on_cpu(onnx: bytes, inputs: Sequence[Array], precision: Precision |
     return np.asarray(compiled(list(inputs))[0])
 
 
-class OpenVinoRunner:
-    def __init__(self, model: Model, network: str, precision: Precision | None = None) -> None:
+class _Lane:
+    """One request to a compiled network, with its own input."""
+
+    def __init__(self, spec: NetworkSpec, compiled: Any) -> None:
+        self.spec, self._request = spec, compiled.create_infer_request()
+        self._memory = np.zeros(prod(input_shape(spec)), np.float32)
+        self.fit(spec.tile_zyx)
+
+    def fit(self, extent_zyx: Shape) -> None:
+        shape = (self.spec.channels, *(round_up(side, self.spec.tile_zyx) for side in extent_zyx))
+        self.input: Array = self._memory[: prod(shape)].reshape(shape)
+
+    def run(self) -> Array:
+        # Only a request that is started this way is sure to get a stream of cores that is free.
+        self._request.start_async(self.input[None], share_inputs=True)
+        self._request.wait()
+        output: Array = self._request.get_output_tensor().data[0]
+        return output
+
+
+class OpenVinoRunner(_Lane):
+    """The cores are divided among `lanes`, which keeps them busy while a tile is resampled or compiled."""
+
+    def __init__(
+        self, model: Model, network: str, precision: Precision | None = None, lanes: int = 1
+    ) -> None:
         self.spec, ov = model.spec(network), import_openvino()
         precision = precision or fastest_precision(self.spec)
         core, path = ov.Core(), model.path(network)
@@ -88,8 +112,8 @@ class OpenVinoRunner:
             graph.reshape([1, self.spec.channels, -1, -1, -1])
             if precision == "int8":
                 int8.quantise(ov, graph, self.spec.int8_ranges)
-            compiled = core.compile_model(_with_fp32_ends(graph), "CPU", _settings(precision))
-            self._request = compiled.create_infer_request()
+            settings = _settings(precision) | {"NUM_STREAMS": lanes}
+            compiled = core.compile_model(_with_fp32_ends(graph), "CPU", settings)
         except (RuntimeError, ValueError) as error:
             raise ModelError(
                 f"OpenVINO cannot run {path} on tiles of {input_shape(self.spec)}; export the model again."
@@ -99,16 +123,12 @@ class OpenVinoRunner:
                 f"{path} gives {gives} where its manifest says {output_shape(self.spec)}; "
                 "export the model again."
             )
-        self._memory = np.zeros(prod(input_shape(self.spec)), np.float32)
-        self.fit(self.spec.tile_zyx)
+        super().__init__(self.spec, compiled)
+        self._twins = [_Lane(self.spec, compiled) for _ in range(lanes - 1)]
 
-    def fit(self, extent_zyx: Shape) -> None:
-        shape = (self.spec.channels, *(round_up(side, self.spec.tile_zyx) for side in extent_zyx))
-        self.input: Array = self._memory[: prod(shape)].reshape(shape)
-
-    def run(self) -> Array:
-        output: Array = self._request.infer(self.input[None], share_inputs=True, share_outputs=True)[0][0]
-        return output
+    @property
+    def lanes(self) -> Sequence[Runner]:
+        return self, *self._twins
 
 
 def _settings(precision: Precision | None) -> dict[str, object]:

@@ -26,6 +26,15 @@ class Shrinkable(Protocol):
         """Make `input` the least tile that the network takes and that holds this extent."""
 
 
+@runtime_checkable
+class Parallel(Protocol):
+    """A runner that can work on several tiles at once."""
+
+    @property
+    def lanes(self) -> Sequence[Runner]:
+        """Itself and its twins, each for one thread at a time."""
+
+
 #: Makes the runner for one of a model's networks.
 Loader: TypeAlias = Callable[[Model, str], Runner]
 #: Runs an ONNX graph of static shapes once on FP16 inputs, and gives its one output. All are on the host.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 def load_on_cpu(model: Model, network: str) -> Runner:
     from engines.openvino_runner import OpenVinoRunner
 
-    return OpenVinoRunner(model, network)
+    # Only the 3D detector has tiles enough for two lanes. A third would cost more memory than it saves time.
+    many_tiles = network == "detector" and not model.spec(network).slicing
+    return OpenVinoRunner(model, network, lanes=min(2, len(os.sched_getaffinity(0))) if many_tiles else 1)
 
 
 def _evaluate_on_cpu(onnx: bytes, inputs: Sequence[Array]) -> Array:

@@ -5,6 +5,7 @@ from engines.backend import open_backend
 from engines.errors import ModelError
 from engines.inference import segment
 from engines.kernels.resample import resample
+from engines.openvino_runner import OpenVinoRunner
 from engines.runner import input_shape
 
 INDEX_MAP = np.array([[0, 0.5, 0, 1], [-1, 0, 0, 30], [0, 0, 0.75, -2], [0, 0, 0, 1]])
@@ -35,40 +36,27 @@ def test_tiles_leave_no_trace(model, hu, shape):
     np.testing.assert_array_equal(result.mask, result.probability >= 0.5, strict=True)
 
 
-def test_refused_tiles_are_not_run_and_stay_zero(model, hu):
-    progress = []
-    result = segment(
-        Echo(model),
-        hu,
-        INDEX_MAP,
-        SHAPE,
-        wanted=lambda region: region if region[0].start == 0 else None,
-        on_progress=lambda *step: progress.append(step),
-    )
-    whole = segment(Echo(model), hu, INDEX_MAP, SHAPE)
-    assert progress == [(1, 4), (2, 4), (3, 4), (4, 4)]
-    np.testing.assert_array_equal(result.probability[:, :7], whole.probability[:, :7])
-    assert not result.probability[:, 16:].any()
-    assert not result.mask[:, 16:].any()
-
-
 @pytest.mark.parametrize("shrinks", [False, True])
-def test_tiles_cut_down_to_a_box_give_the_same_inside_it_and_nothing_outside(model, hu, shrinks):
-    runner = (ShrinkingEcho if shrinks else Echo)(model)
-    box = np.s_[3:20, 7:39, 20:45]
-
-    def wanted(region):
-        return (
-            box
-            if all(a.start < b.stop and b.start < a.stop for a, b in zip(region, box, strict=True))
-            else None
-        )
-
-    expected = np.zeros((1, *SHAPE))
-    expected[:, *box] = segment(runner, hu, INDEX_MAP, SHAPE).probability[:, *box]
-    np.testing.assert_allclose(
-        segment(runner, hu, INDEX_MAP, SHAPE, wanted=wanted).probability, expected, atol=1e-5
+def test_what_is_wanted_is_as_in_the_whole_and_what_lies_far_from_it_stays_zero(model, hu, shrinks):
+    runner, progress = (ShrinkingEcho if shrinks else Echo)(model), []
+    wanted = np.zeros(SHAPE, bool)
+    wanted[3:20, 9:39, 20:45] = True
+    part = segment(
+        runner, hu, INDEX_MAP, SHAPE, wanted=wanted, on_progress=lambda *step: progress.append(step)
     )
+    whole = segment(runner, hu, INDEX_MAP, SHAPE)
+    np.testing.assert_allclose(part.probability[:, wanted], whole.probability[:, wanted], atol=1e-5)
+    assert whole.mask[..., :16].any()
+    assert not part.mask[..., :16].any()
+    assert not part.probability[:, 24:].any()
+    assert progress == [(1, 2), (2, 2)]
+
+
+def test_two_lanes_give_what_one_gives_and_the_same_bits_each_time(model, hu):
+    one, two = (OpenVinoRunner(model, "detector", "fp32", lanes) for lanes in (1, 2))
+    alone, first, second = (segment(runner, hu, INDEX_MAP, SHAPE).probability for runner in (one, two, two))
+    np.testing.assert_allclose(first, alone, atol=1e-5)
+    np.testing.assert_array_equal(first, second)
 
 
 def test_overflow_never_reads_as_nothing_found(model, hu):

@@ -18,7 +18,7 @@ from appliance.analysis.anatomy.structures import (
 )
 from appliance.domain.result import Side
 from appliance.imaging.grid import Floats, Grid
-from engines.arrays import Array, Region, array_module, ndimage_module, to_host
+from engines.arrays import Array, array_module, ndimage_module, to_host
 from engines.inference import segment
 from engines.runner import Runner
 
@@ -73,15 +73,6 @@ class Anatomy:
         box = ndimage.find_objects(self.mask(*LUNGS, Structure.TRUNK).view(np.uint8))[0]
         corners = self.grid.to_lps([[axis.start for axis in box], [axis.stop - 1 for axis in box]])
         return Grid.upright(corners[0], corners[1], spacing_mm)
-
-    def territory_within(self, grid: Grid, region: Region) -> Region | None:
-        """The box of `grid` around the territory that lies in one of its regions."""
-        near = self.grid.region_around(grid.crop(region))
-        for box in ndimage.find_objects(self.territory[near].view(np.uint8)):
-            with_rim = tuple(slice(axis.start - 1, axis.stop + 1) for axis in box)
-            z, y, x = grid.region_around(self.grid.crop(near).crop(with_rim))
-            return z, y, x
-        return None
 
     def in_territory(self, point_lps: Floats) -> bool:
         return bool(self.territory[self.grid.nearest_voxels(point_lps)])

@@ -1,19 +1,24 @@
 """Runs the detector, a 3D U-Net, over the tiles that hold lung, and keeps the voxels that it marks."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from appliance.analysis.anatomy.segmentation import REACH, Anatomy
+from appliance.analysis.anatomy.structures import ARTERIES
 from appliance.analysis.cells import Indices, take_voxels
 from appliance.analysis.emboli.candidates import Search
+from appliance.analysis.masks import Mask, narrow, widen
 from appliance.imaging.grid import Grid
 from engines.inference import segment
 from engines.runner import Runner
 
 #: The least probability of clot that is worth a second look.
 FAINTEST = 0.002
+#: CT shows no artery in the outermost 3 mm of a lung, which is this many coarse voxels. Its thin recesses
+#: would stretch the tiles by a fifth.
+RIND = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +44,7 @@ def map_probabilities(runner: Runner, search: Search) -> ProbabilityMaps:
             search.hu,
             grid.index_map(search.volume.grid),
             grid.shape_zyx,
-            wanted=partial(search.anatomy.territory_within, grid),
+            wanted=searched_part(search.anatomy, grid),
             on_progress=report,
         )
         # A model of format 1 has one output, clot, which is then all that is known of the arteries.
@@ -50,3 +55,9 @@ def map_probabilities(runner: Runner, search: Search) -> ProbabilityMaps:
             *take_voxels(clot >= min(FAINTEST, runner.spec.threshold), clot),
             *take_voxels(maps.mask[0] | maps.mask[-1], artery),
         )
+
+
+def searched_part(anatomy: Anatomy, grid: Grid) -> Mask:
+    """The coarse voxels under `grid` that the tiles must cover: the territory, less the rind of the lungs."""
+    inner = narrow(anatomy.territory, REACH + RIND) | widen(anatomy.mask(*ARTERIES), REACH)
+    return inner[anatomy.grid.region_around(grid)]

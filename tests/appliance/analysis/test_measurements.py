@@ -8,9 +8,11 @@ from scipy import ndimage
 
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import LUNGS, Structure
+from appliance.analysis.emboli.maps import searched_part
 from appliance.analysis.quality.contrast import measure_contrast
 from appliance.analysis.quality.coverage import measure_coverage
 from appliance.imaging.grid import Grid
+from engines.tiling import plan_tiles
 from tests.appliance.analysis.cuts import slices
 
 
@@ -76,12 +78,12 @@ def test_a_main_artery_that_is_taken_for_something_else_is_still_searched(clear_
     assert not mistaken.territory[0].any()
 
 
-@pytest.mark.parametrize("region", [np.s_[0:60, 0:70, 0:90], np.s_[100:190, 60:150, 170:250]])
-def test_a_tile_cut_to_the_territory_loses_none_of_it(clear_phantom, region):
+def test_the_tiles_cover_the_arteries_and_all_lung_but_its_rind(clear_phantom):
     anatomy = true_anatomy(clear_phantom, clear_phantom.volume)
     grid = anatomy.territory_grid(1)
-    voxels = np.mgrid[region].reshape(3, -1).T
-    inside = voxels[anatomy.territory[anatomy.grid.nearest_voxels(grid.to_lps(voxels))]]
-    box = anatomy.territory_within(grid, region)
-    assert len(inside)
-    assert all(axis.start <= i.min() and i.max() < axis.stop for axis, i in zip(box, inside.T, strict=True))
+    covered = np.zeros(grid.shape_zyx, bool)
+    for tile in plan_tiles(grid.shape_zyx, (104, 128, 176), 8, searched_part(anatomy, grid)):
+        covered[tile.region] = True
+    inner = ndimage.minimum_filter(anatomy.mask(*LUNGS), 3) | anatomy.mask(Structure.TRUNK, Structure.ARTERY)
+    assert covered[grid.nearest_voxels(anatomy.grid.to_lps(np.argwhere(inner)))].all()
+    assert not covered.all()
