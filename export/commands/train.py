@@ -113,8 +113,7 @@ def train(
 
 def _validate_folds(run: Path, files: dict[str, Path]) -> None:
     """Export the folds and score them, unless an earlier call has."""
-    from appliance.cli.progress import progress_bar
-
+    from appliance.terminal.progress import progress_bar
     from export.onnx_export import set_operating_point
     from export.training.folds import fold_folders
     from export.training.plan import read_plan
