@@ -18,6 +18,7 @@ from engines.arrays import Array
 from export.labelling.graph import Nodes, voxel_graph
 from export.labelling.heart import MUSCLE_HU, SLACK_MM, Depths, find_myocardium, label_chambers, trim_aorta
 from export.labelling.morphology import Image, Labels, Mask, depth_mm, dilate, erode
+from export.labelling.tubes import find_tubes
 
 #: Voxel indices (n, 3) inside each structure.
 SeedVoxels = Mapping[Structure, NDArray[np.intp]]
@@ -28,10 +29,16 @@ THIN_VESSEL_HU = -500
 THIN_VESSEL_STEP_HU = 300
 #: Unenhanced blood is told from fat alone.
 ABOVE_FAT_HU = 15
+#: In a scan without contrast, whatever is brighter than this is bone.
+BONE_HU = 120
 #: A gradient of this share of the enhancement per mm doubles the cost of a step along it.
 WALL_STEP = 0.025
 #: A voxel darker than a neighbour by this share of the artery's attenuation is that neighbour's rim.
 RIM_STEP = 0.15
+#: A step costs twice as much where a neighbour is this much brighter, which keeps paths to the centrelines.
+OFF_CENTRE_HU = 60
+#: The trees grow from their seeds, and from where they are at least this wide.
+ROOT_RADIUS_MM = 6
 #: Whatever is bright outside the lungs' hull and this far from any seed is bone or another organ.
 FAR_MM = 30
 #: The top of the arch lies within this distance of the aorta's seeds.
@@ -52,9 +59,14 @@ def label_vessels(hu: Image, lungs: Labels, clot: Mask, seeds: SeedVoxels, depth
     smooth[clot] = artery_hu
     enhancement = min(artery_hu, vein_hu) - BLOOD_HU
     bright = smooth > (BLOOD_HU + enhancement / 2 if enhancement > 50 else ABOVE_FAT_HU)
+    if artery_hu < MUSCLE_HU:
+        bright &= ~dilate(smooth > BONE_HU, 2)
     solid = hu > THIN_VESSEL_HU
     thin = solid & (lungs > 0) & ~dilate(erode(solid, 4), 4)
-    thin &= hu - ndimage.minimum_filter(smooth, 7) > THIN_VESSEL_STEP_HU
+    # A vessel of middling width is too wide to stand out from an opening, and may be too dull to be bright.
+    middling = smooth > BLOOD_HU + max(enhancement, 100) / 5
+    thin &= middling | (hu - ndimage.grey_opening(smooth, 7) > THIN_VESSEL_STEP_HU)
+    thin &= dilate(find_tubes(smooth, thin & (hu > THIN_VESSEL_HU + 100)) | erode(solid, 2), 1)
     # The lung's own blurred surface would otherwise lead from any vessel to any other.
     thin &= erode(lungs > 0, 2) | dilate(bright, 2)
     rim = solid & dilate(bright, 1) & dilate(~solid, 2)
@@ -66,16 +78,19 @@ def label_vessels(hu: Image, lungs: Labels, clot: Mask, seeds: SeedVoxels, depth
     markers[erode(clot, 1)] = Structure.ARTERY
     blood = bright | thin | rim | np.isin(markers, _IN_LUNG)
     walls = _wall_tensor(contrast, blood)
-    central = _spread(markers, bright, contrast, blood, walls)
+    dimness = np.exp(-1.5 * contrast.clip(max=0.7))
+    central = _spread(markers, bright, dimness, blood, walls, power=1)
     aorta = trim_aorta((central == Structure.AORTA) | (central == 0) & _dim_aorta(smooth, seeds), depths)
     central[central == Structure.AORTA] = _ELSEWHERE
     central[aorta] = Structure.AORTA
     # The lungs hold no other vessels than these two, so only they grow on, from the hila.
     taken = (central > 0) & ~np.isin(central, _IN_LUNG) & ~erode(lungs > 0, 2)
-    roots = np.where(np.isin(central, _IN_LUNG) & (lungs == 0) | np.isin(markers, _IN_LUNG), central, 0)
-    labels = np.where(
-        taken, central, _spread(roots, blood & ~dilate(taken, 1) | (roots > 0), contrast, blood, walls)
-    )
+    wide = erode(np.isin(central, (Structure.TRUNK, *_IN_LUNG)), ROOT_RADIUS_MM)
+    roots = np.where(np.isin(central, _IN_LUNG) & wide, central, 0)
+    roots = np.where(np.isin(markers, _IN_LUNG), markers, roots)
+    off_centre = 1 + (ndimage.maximum_filter(smooth, 3) - smooth) / OFF_CENTRE_HU
+    free = blood & ~dilate(taken, 1) | np.isin(central, _IN_LUNG) | (roots > 0)
+    labels = np.where(taken, central, _spread(roots, free, dimness * off_centre, blood, walls, power=2))
     labels = _return_rims(labels, smooth, step_hu=RIM_STEP * max(artery_hu, 150))
     labels[clot & (labels != Structure.TRUNK)] = Structure.ARTERY
     return label_chambers(smooth, np.where((labels > 0) & (labels != _ELSEWHERE), labels, lungs), depths)
@@ -116,7 +131,7 @@ def _dim_aorta(hu: Image, seeds: SeedVoxels) -> Mask:
         return np.zeros(hu.shape, bool)
     aorta_hu = float(np.median(hu[tuple(seeds[Structure.AORTA].T)]))
     near = _coarse_distance_mm(seeds[Structure.AORTA], hu.shape) < ARCH_MM
-    return near & (hu > max((aorta_hu + BLOOD_HU) / 2, MUSCLE_HU))
+    return near & (hu > max((aorta_hu + BLOOD_HU) / 2, MUSCLE_HU)) & (aorta_hu > MUSCLE_HU)
 
 
 def _wall_tensor(contrast: Image, blood: Mask) -> Image:
@@ -129,18 +144,21 @@ def _wall_tensor(contrast: Image, blood: Mask) -> Image:
     return tensor
 
 
-def _spread(markers: Labels, blood: Mask, contrast: Image, all_blood: Mask, walls: Image) -> Labels:
-    """Give each voxel of `blood` the marker that is nearest by a path through it."""
+def _spread(markers: Labels, blood: Mask, toll: Image, all_blood: Mask, walls: Image, power: int) -> Labels:
+    """Gives each voxel of `blood` the marker that is nearest by a path through it.
+
+    The higher the `power`, the more one step across a wall counts against a long way round.
+    """
     # No path starts deep among markers, and leaving those voxels out makes the graph much smaller.
     settled = erode(markers > 0, 1) & blood
     blood = blood & ~settled
     tensor = walls[blood[all_blood]]
-    dimness = np.exp(-1.5 * contrast[blood].clip(max=0.7))
+    tolls = toll[blood]
 
     def cost(start: Nodes, end: Nodes, step: NDArray[np.intp]) -> NDArray[np.floating]:
         across = tensor.reshape(-1, 9) @ np.outer(step, step).ravel().astype(np.float32)
-        length = np.sqrt(step @ step + (across[start] + across[end]) / (2 * WALL_STEP**2))
-        return np.asarray(length * (dimness[start] + dimness[end]))
+        steepness = np.sqrt(1 + (across[start] + across[end]) / (2 * WALL_STEP**2 * (step @ step)))
+        return np.asarray(np.linalg.norm(step) * (steepness * (tolls[start] + tolls[end])) ** power)
 
     marked = markers[blood]
     graph = voxel_graph(blood, cost)
