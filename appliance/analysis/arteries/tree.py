@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from appliance.analysis.cells import Indices
 from appliance.imaging.grid import Floats, Grid
+from engines.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,13 @@ class ArteryTree:
         for node in range(len(sums) - 1, 0, -1):
             sums[self.parent[node]] += sums[node]
         return sums
+
+    def most_before(self, values: Array) -> Array:
+        """For each node, the greatest of the nodes' values over itself and all that feed it."""
+        above = np.maximum(self.parent, 0)
+        for _ in range(len(above).bit_length()):
+            values, above = np.maximum(values, values[above]), above[above]
+        return values
 
     @cached_property
     def _lumen(self) -> KDTree:
