@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from appliance.analysis.anatomy.segmentation import find_anatomy
 from appliance.analysis.arteries.tree import ArteryTree
-from appliance.analysis.emboli.candidates import Detection, Detector, Embolus, Search, describe_candidates
+from appliance.analysis.emboli.candidates import Detection, Detector, Embolus, Search
 from appliance.analysis.emboli.detector import search_along_arteries, search_with_detector_alone
+from appliance.analysis.emboli.grading import Grading, grade
 from appliance.analysis.evidence import Analysis, Evidence
 from appliance.analysis.papers.em.search import search_by_em
 from appliance.analysis.papers.slices import search_slices
@@ -23,7 +24,7 @@ from appliance.analysis.quality.gate import Severity
 from appliance.analysis.quality.motion import measure_motion_mm
 from appliance.analysis.stages import Progress, Stages
 from appliance.domain.about import About
-from appliance.domain.result import Extent, Finding, Heart, Quality, Verdict, by_severity, result_for
+from appliance.domain.result import Extent, Finding, Heart, Quality, Verdict, result_for
 from appliance.errors import NotCandidateError, UnreadableSeriesError
 from appliance.imaging.grid import Grid
 from appliance.imaging.pixels import Decoder
@@ -144,14 +145,13 @@ class Analyser:
                 flaws += gate.contrast_flaws(contrast)
                 flaws += gate.motion_flaws(measure_motion_mm(volume, anatomy))
             flaws += gate.volume_flaws(volume)
-        operating_point, detection, candidates = self.model.manifest.operating_point, Detection(), []
+        detection, graded = Detection(), Grading()
         if contrast and gate.worst(flaws) < Severity.BARS_SUSPECTED:
             search = Search(volume, hu, anatomy, contrast.lumen_hu, stages)
             detection = self._detector(search)
-            candidates = describe_candidates(detection, search, operating_point)
-        passed = (e for e in candidates if e.finding.score >= operating_point)
-        emboli = tuple(sorted(passed, key=lambda embolus: by_severity(embolus.finding)))
-        verdict, reason = gate.judge(flaws, found=bool(emboli))
+            with stages.run("grade"):
+                graded = grade(detection, search, self.model.manifest.operating_point)
+        verdict, reason = gate.judge(flaws, found=bool(graded.emboli))
         return Assessment(
             verdict,
             reason,
@@ -160,11 +160,11 @@ class Analyser:
                 artery_hu=contrast.lumen_hu if contrast and contrast.in_trunk else None,
                 incomplete=any(flaw.incomplete for flaw in flaws),
             ),
-            emboli=emboli,
-            extent=Extent.of([embolus.finding for embolus in emboli]) if emboli else None,
+            emboli=graded.emboli,
+            extent=graded.extent,
             chest=anatomy.territory_grid(1) if anatomy.lung_ml else None,
             tree=detection.tree,
-            candidates=tuple(candidate.finding for candidate in candidates),
+            candidates=graded.candidates,
         )
 
 

@@ -23,6 +23,7 @@ Files = dict[str, str | list[str]]
 #: In DICOM patient coordinates (LPS).
 Point = tuple[float, float, float]
 Side = Literal["left", "right"]
+Sides = Literal["left", "right", "bilateral"]
 #: From the heart outwards. `central` is the trunk or a main artery, and `lobar` includes the interlobar ones.
 Level = Literal["central", "lobar", "segmental", "subsegmental"]
 LEVELS: tuple[Level, ...] = get_args(Level)
@@ -54,7 +55,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     point_mm: Point
     score: float
     volume_ml: float
-    side: Side
+    #: None where the scan's orientation is in doubt.
+    side: Side | None
     #: The most proximal level that the clot reaches, and the artery there; None where that is in doubt.
     level: Level
     artery: Artery | None = None
@@ -77,7 +79,7 @@ class Extent(msgspec.Struct, frozen=True, kw_only=True):
     """How far the findings reach, taken together."""
 
     level: Level
-    sides: Literal["left", "right", "bilateral"]
+    sides: Sides | None
     #: Whether clot lies across the trunk's fork, in both main arteries.
     saddle: bool = False
     #: An estimate of Qanadli's index. It is None where the arteries could not be traced.
@@ -87,7 +89,7 @@ class Extent(msgspec.Struct, frozen=True, kw_only=True):
     def of(cls, findings: Sequence[Finding], saddle: bool = False, obstruction: int | None = None) -> Self:
         worst = min(findings, key=by_severity)
         both = saddle or any(finding.side != worst.side for finding in findings)
-        sides: Literal["left", "right", "bilateral"] = "bilateral" if both else worst.side
+        sides: Sides | None = "bilateral" if both else worst.side
         return cls(level=worst.level, sides=sides, saddle=saddle, obstruction_percent=obstruction)
 
 
@@ -135,6 +137,8 @@ class Quality(msgspec.Struct, frozen=True, kw_only=True):
     incomplete: bool = False
     #: Of a skipped series: whether it is a CT of the chest, such as a reformat or a MIP of an angiogram.
     shows_chest: bool = False
+    #: False where the anatomy contradicts the header on which way the patient lies. No side is named then.
+    sides_known: bool = True
 
 
 class Replaced(msgspec.Struct, frozen=True, kw_only=True):
@@ -227,8 +231,10 @@ def _site(findings: Sequence[Finding], extent: Extent) -> str:
         where = "both lungs"
     elif all(finding.artery == worst.artery for finding in findings) and "lobe" in (worst.artery or ""):
         where = str(worst.artery)
+    elif all(finding.artery == "trunk" for finding in findings):
+        return what.capitalize()
     else:
-        where = f"{extent.sides} lung"
+        where = f"{extent.sides} lung" if extent.sides else "side unknown"
     return f"{what.capitalize()}, {where}"
 
 

@@ -77,9 +77,9 @@ TABLES = """
 
     CREATE TABLE findings (
         result_id INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
-        number    INTEGER NOT NULL,  -- from 1, the largest first
+        number    INTEGER NOT NULL,  -- from 1, the most severe first
         id        TEXT NOT NULL,  -- the same in every revision that finds this embolus
-        side      TEXT NOT NULL,
+        side      TEXT,  -- null if the orientation was in doubt
         level     TEXT NOT NULL,
         volume_ml REAL NOT NULL,
         score     REAL NOT NULL,

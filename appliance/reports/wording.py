@@ -34,7 +34,7 @@ def printable(text: str) -> str:
 def describe_site(finding: Finding) -> str:
     """Such as "right main artery", "left lower lobe, segmental" or, in doubt, "left lobar"."""
     if finding.artery is None:
-        return f"{finding.side} {finding.level}"
+        return f"{finding.side} {finding.level}" if finding.side else finding.level
     if finding.artery == "trunk":
         return "pulmonary trunk"
     whole = finding.level in ("central", "lobar")

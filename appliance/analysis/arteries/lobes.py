@@ -17,6 +17,10 @@ SEGMENTS: dict[Side, dict[Artery, int]] = {
 }
 #: The oblique fissure's angle to the axial plane, behind the hilum and in front of it.
 _OBLIQUE_DEGREES: dict[Side, tuple[float, float]] = {"right": (40, 55), "left": (48, 62)}
+#: The horizontal fissure's height over the hilum.
+_HORIZONTAL_UP_MM = 4
+#: No artery to a lobe arises much further below the hilum than this.
+_LOWEST_ORIGIN_MM: dict[Side, tuple[float, ...]] = {"right": (2, 16, np.inf), "left": (16, np.inf)}
 #: A fissure lies about this far from its plane at the hilum, and further by this share of the way out.
 _DOUBT_MM, _DOUBT_SHARE = 2, 0.06
 
@@ -30,5 +34,11 @@ def lobe_odds(points_lps: Floats, hilum_lps: Floats, side: Side) -> Floats:
     lower = expit((back_mm * np.sin(slope) - up_mm * np.cos(slope)) / doubt_mm)
     if side == "left":
         return np.stack([1 - lower, lower], axis=1)
-    upper = expit(up_mm / doubt_mm)
+    upper = expit((up_mm - _HORIZONTAL_UP_MM) / doubt_mm)
     return np.stack([(1 - lower) * upper, (1 - lower) * (1 - upper), lower], axis=1)
+
+
+def origin_odds(origins_lps: Floats, hilum_lps: Floats, side: Side) -> Floats:
+    """For branches that arise at these points, a weight for each lobe: upper lobes' arteries arise first."""
+    down_mm = hilum_lps[2] - origins_lps[:, 2:]
+    return np.asarray(0.1 + expit((_LOWEST_ORIGIN_MM[side] - down_mm) / 4))

@@ -13,26 +13,33 @@ from scipy.spatial import KDTree
 
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import Structure
-from appliance.analysis.arteries.lobes import SEGMENTS, lobe_odds
+from appliance.analysis.arteries.fork import Fork
+from appliance.analysis.arteries.lobes import SEGMENTS, lobe_odds, origin_odds
 from appliance.analysis.arteries.tree import ArteryTree
 from appliance.analysis.cells import Indices
 from appliance.domain.result import Artery, Level, Side
 from appliance.imaging.grid import Floats
 
-#: A main artery ends where this share of its lung has branched off, and is no longer than this.
-MAIN_ENDS_AT_SHARE, LONGEST_MAIN_MM = 0.12, 65
-#: The least that an artery of each level feeds, in segments. A lung has ten, and the middle lobe two.
-LOBAR_SEGMENTS, SEGMENTAL_SEGMENTS = 1.6, 0.5
+#: A main artery ends where this share of its lung has branched off, and no further than this from the fork.
+MAIN_ENDS_AT_SHARE, LONGEST_MAIN_MM = 0.12, 55
+#: A lobar artery feeds over half of its lobe, and more than one segment could be. A lung has ten segments.
+LOBAR_SHARE, LOBAR_SEGMENTS = 0.55, 1.4
+#: A segmental artery feeds at least this much of an average segment.
+SEGMENTAL_SEGMENTS = 0.5
 #: A thinner artery is not lobar, however much lung lies near it because its neighbours were not traced.
 THINNEST_LOBAR_MM = 2.5
+#: A way into a lung that starts thinner than this is a leak or a bridge, and its fork is not the trunk's.
+THINNEST_MAIN_MM = 4.5
 #: A lobe is named from this probability.
 SURE = 0.7
 #: Lung that is further from every artery is credited to none.
 _FURTHEST_MM = 50
+#: The daughters of a main artery share this many nodes before the tree shows them apart.
+_NODES_PAST_A_FORK = 2
 #: The lungs are sampled at every so many voxels of the anatomy.
 _STRIDE = 3
 _LUNGS: dict[Side, Structure] = {"right": Structure.RIGHT_LUNG, "left": Structure.LEFT_LUNG}
-_MAIN: dict[Side, Artery] = {"right": "right main", "left": "left main"}
+MAIN: dict[Side, Artery] = {"right": "right main", "left": "left main"}
 _INTERLOBAR: dict[Side, Artery] = {"right": "right interlobar", "left": "left interlobar"}
 
 
@@ -47,24 +54,19 @@ class NamedTree:
     tree: ArteryTree
     #: The nodes from the valve to the fork.
     trunk: Indices
+    #: The nodes of both stems.
+    stems: Indices
     #: The site of each other node that leads to a lung.
     sites: dict[int, Site]
     #: For each node, the segments of lung that lie nearest to it. They come to 20.
     segments: Floats
-    #: The direction from the right main artery to the left one.
-    leftward: Floats
+    fork: Fork
 
-    def sites_at(self, points_lps: Floats, nodes: Indices) -> list[Site | None]:
-        """The site of each point, given the node that it lies in."""
-        sites = [self.sites.get(node) for node in nodes.tolist()]
-        # The trunk's last cross-sections spread sideways into both main arteries before they part.
-        trunk_radius_mm = np.median(self.tree.radius_mm[self.trunk])
-        left_mm = (points_lps - self.tree.point_lps[nodes]) @ self.leftward
-        for index in np.flatnonzero(np.isin(nodes, self.trunk)):
-            side: Side = "left" if left_mm[index] > 0 else "right"
-            beyond = abs(left_mm[index]) > 1.1 * trunk_radius_mm
-            sites[index] = Site(side, "central", _MAIN[side] if beyond else "trunk")
-        return sites
+    def segment_of(self, node: int) -> int:
+        """The node at which the segmental artery that feeds a subsegmental one begins."""
+        while (above := self.sites.get(int(self.tree.parent[node]))) and "segmental" in above.level:
+            node = int(self.tree.parent[node])
+        return node
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,14 +80,14 @@ class _Lung:
 
 
 def name_arteries(tree: ArteryTree, anatomy: Anatomy) -> NamedTree | None:
-    """None unless the tree forks and reaches both lungs."""
+    """None unless the tree forks into two main arteries and reaches both lungs."""
     nodes = KDTree(tree.point_lps)
     right, left = (_follow_into_lung(tree, nodes, anatomy, side) for side in _LUNGS)
     if right is None or left is None:
         return None
     trunk = np.intersect1d(right.path, left.path)
     stems = [lung.path[len(trunk) :] for lung in (right, left)]
-    if not all(map(len, stems)):
+    if not all(len(stem) and np.median(tree.radius_mm[stem[:4]]) >= THINNEST_MAIN_MM for stem in stems):
         return None
     sites: dict[int, Site] = {}
     segments = np.zeros(len(tree.parent))
@@ -93,8 +95,7 @@ def name_arteries(tree: ArteryTree, anatomy: Anatomy) -> NamedTree | None:
         named, fed = _name_lung(tree, lung, stem, trunk)
         sites |= named
         segments += fed
-    leftward = tree.point_lps[stems[1][:3]].mean(axis=0) - tree.point_lps[stems[0][:3]].mean(axis=0)
-    return NamedTree(tree, trunk, sites, segments, leftward / np.linalg.norm(leftward))
+    return NamedTree(tree, trunk, np.concatenate(stems), sites, segments, Fork.between(tree, trunk, *stems))
 
 
 def _follow_into_lung(tree: ArteryTree, nodes: KDTree, anatomy: Anatomy, side: Side) -> _Lung | None:
@@ -113,7 +114,9 @@ def _follow_into_lung(tree: ArteryTree, nodes: KDTree, anatomy: Anatomy, side: S
     return _Lung(side, points_lps, nearest, np.array(path))
 
 
-def _name_lung(tree: ArteryTree, lung: _Lung, stem: Indices, trunk: Indices) -> tuple[dict[int, Site], Floats]:
+def _name_lung(
+    tree: ArteryTree, lung: _Lung, stem: Indices, trunk: Indices
+) -> tuple[dict[int, Site], Floats]:
     """The sites of one lung's nodes, and the segments of it that lie nearest to each node of the tree."""
     side, lobes = lung.side, list(SEGMENTS[lung.side])
     share = tree.sum_beyond(np.bincount(lung.nodes, minlength=len(tree.parent))) / len(lung.nodes)
@@ -127,22 +130,30 @@ def _name_lung(tree: ArteryTree, lung: _Lung, stem: Indices, trunk: Indices) -> 
     fed = tree.sum_beyond(segments)
     fed_above_lower_lobe = tree.sum_beyond(np.bincount(lung.nodes, by_lobe[:, :-1].sum(axis=1), len(fed)))
 
-    sites = {}
+    main = _main_artery(tree, stem, share[stem], trunk[-1])
+    sites: dict[int, Site] = {}
+    likeliest, sure = odds.argmax(axis=1), odds.max(axis=1) >= SURE
     for node in np.flatnonzero(tree.most_before(np.isin(np.arange(len(fed)), stem))).tolist():
         above = sites.get(int(tree.parent[node]))
-        lobe = lobes[odds[node].argmax()] if odds[node].max() >= SURE else None
-        level = _level(fed[node], tree.radius_mm[node], above)
+        lobe = lobes[likeliest[node]]
+        level = _level(fed[node], SEGMENTS[side][lobe], tree.radius_mm[node], above)
         if branch[node] >= 0:
-            sites[node] = Site(side, level, lobe)
-            continue
-        length_mm = tree.distance_mm[node] - tree.distance_mm[trunk[-1]]
-        if share[node] >= (1 - MAIN_ENDS_AT_SHARE) * share[stem[0]] and length_mm <= LONGEST_MAIN_MM:
-            sites[node] = Site(side, "central", _MAIN[side])
+            sites[node] = Site(side, level, lobe if sure[node] else None)
+        elif node in main:
+            sites[node] = Site(side, "central", MAIN[side])
         elif fed_above_lower_lobe[node] >= 1 and level == "lobar":
             sites[node] = Site(side, level, _INTERLOBAR[side])
         else:
-            sites[node] = Site(side, level, lobes[-1] if odds[node, -1] >= 0.5 else None)
+            sites[node] = Site(side, level, lobe if lobe == lobes[-1] else None)
     return sites, segments
+
+
+def _main_artery(tree: ArteryTree, stem: Indices, shares: Floats, fork: int) -> set[int]:
+    """The stem's first nodes, given the share of the lung that each node of the stem feeds."""
+    undivided = int((shares >= (1 - MAIN_ENDS_AT_SHARE) * shares[0]).sum())
+    nodes = stem[: max(undivided - _NODES_PAST_A_FORK, 1)]
+    near = np.linalg.norm(tree.point_lps[nodes] - tree.point_lps[fork], axis=1) <= LONGEST_MAIN_MM
+    return set(nodes[near].tolist())
 
 
 def _branches(tree: ArteryTree, path: Indices) -> Indices:
@@ -153,16 +164,17 @@ def _branches(tree: ArteryTree, path: Indices) -> Indices:
 
 
 def _lobes_of_nodes(tree: ArteryTree, lung: _Lung, branch: Indices, hilum_lps: Floats) -> Floats:
-    """Each node's probability of each lobe, from the lung that it feeds and that its whole branch feeds."""
+    """Each node's probability of each lobe, from where its branch arises and what it and the branch feed."""
     votes = 0.1 * lobe_odds(tree.point_lps, hilum_lps, lung.side)
     np.add.at(votes, lung.nodes, lobe_odds(lung.points_lps, hilum_lps, lung.side))
-    votes = tree.sum_beyond(votes)
+    origin_lps = tree.point_lps[np.where(branch < 0, np.arange(len(branch)), tree.parent[branch])]
+    votes = tree.sum_beyond(votes) * origin_odds(origin_lps, hilum_lps, lung.side)
     own = votes / votes.sum(axis=1, keepdims=True)
     return np.asarray(np.where(branch[:, None] < 0, own, 0.4 * own + 0.6 * own[branch]))
 
 
-def _level(segments: float, radius_mm: float, above: Site | None) -> Level:
+def _level(segments: float, in_lobe: int, radius_mm: float, above: Site | None) -> Level:
     may_be_lobar = radius_mm >= THINNEST_LOBAR_MM and (above is None or above.level in ("central", "lobar"))
-    if segments >= LOBAR_SEGMENTS and may_be_lobar:
+    if segments >= max(LOBAR_SEGMENTS, LOBAR_SHARE * in_lobe) and may_be_lobar:
         return "lobar"
     return "segmental" if segments >= SEGMENTAL_SEGMENTS else "subsegmental"

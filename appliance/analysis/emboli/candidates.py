@@ -1,4 +1,4 @@
-"""What every detector is given and gives back, and how its candidates are described."""
+"""What every detector is given and gives back, and the calibre of the artery around a clot."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from appliance.analysis.arteries.tree import ArteryTree
 from appliance.analysis.emboli.components import Voxels
 from appliance.analysis.quality.contrast import BLOOD_HU
 from appliance.analysis.stages import Stages
-from appliance.domain.result import Finding, Level
+from appliance.domain.result import Finding, Level, Point
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
 from engines.arrays import Array
@@ -21,8 +21,6 @@ from engines.kernels.resample import resample
 LEVEL_RADII_MM: tuple[tuple[float, Level], ...] = ((7.5, "central"), (4.5, "lobar"), (2.2, "segmental"))
 #: An artery is measured no further than this from its clot, which is past the widest level.
 _WIDEST_MM = 9
-#: Of the candidates under the operating point, this many of the best are kept.
-MAX_UNREPORTED = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +31,8 @@ class Search:
     anatomy: Anatomy
     lumen_hu: float
     stages: Stages
+    #: False where the anatomy contradicts the header on which way the patient lies.
+    sides_known: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,13 @@ class Embolus:
     #: Its voxels, in the box around it.
     grid: Grid
     mask: Array
+    #: Where it is best seen in the artery that names it, if that is known.
+    proximal_mm: Point | None = None
+
+    @property
+    def focus_mm(self) -> Point:
+        """The point that its pictures are centred on, and whose slice its reports name."""
+        return self.proximal_mm or self.finding.point_mm
 
     def on(self, grid: Grid) -> tuple[tuple[slice, ...], Array]:
         """The box of another grid around it, and its voxels there."""
@@ -72,34 +79,8 @@ class Detection:
 Detector = Callable[[Search], Detection]
 
 
-def describe_candidates(detection: Detection, search: Search, operating_point: float) -> list[Embolus]:
-    """The candidates that lie where an artery can, best first: all that are reported, and the next best."""
-    possible = [c for c in detection.candidates if search.anatomy.in_territory(c.grid.to_lps(c.point_zyx))]
-    possible.sort(key=lambda candidate: (-candidate.score, -len(candidate.voxels_zyx)))
-    reported = sum(candidate.score >= operating_point for candidate in possible)
-    return [_describe(candidate, search) for candidate in possible[: reported + MAX_UNREPORTED]]
-
-
 def level_of(radius_mm: float) -> Level:
     return next((level for least_mm, level in LEVEL_RADII_MM if radius_mm >= least_mm), "subsegmental")
-
-
-def _describe(candidate: Candidate, search: Search) -> Embolus:
-    grid, voxels = candidate.grid, candidate.voxels_zyx
-    low, high = voxels.min(axis=0), voxels.max(axis=0) + 1
-    mask = np.zeros(high - low, bool)
-    mask[tuple((voxels - low).T)] = True
-    box = grid.crop(tuple(map(slice, low, high)))
-    point_lps = grid.to_lps(candidate.point_zyx)
-    left, posterior, superior = point_lps.round(1).tolist()
-    finding = Finding(
-        point_mm=(left, posterior, superior),
-        score=round(candidate.score, 3),
-        volume_ml=round(len(voxels) * grid.voxel_ml, 3),
-        side=search.anatomy.side_of(point_lps),
-        level=level_of(artery_radius_mm(mask, box, search.volume, search.lumen_hu)),
-    )
-    return Embolus(finding, box, mask)
 
 
 def artery_radius_mm(mask: Array, box: Grid, volume: Volume, lumen_hu: float) -> float:

@@ -12,6 +12,7 @@ from appliance.analysis.emboli.candidates import Embolus
 from appliance.imaging.grid import Grid
 from appliance.reports.dicom.filing import Filing
 from appliance.reports.dicom.sources import Sources
+from appliance.reports.wording import describe_site
 from engines.arrays import Array
 
 EMBOLUS = Code("55584005", "SCT", "Embolus")
@@ -32,7 +33,7 @@ def make_seg(filing: Filing, sources: Sources, labels: Array) -> Dataset:
     segments = [
         SegmentDescription(
             segment_number=number,
-            segment_label=f"Finding {number}: {finding.side} {finding.level}",
+            segment_label=f"Finding {number}: {describe_site(finding)}",
             segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
             segmented_property_type=EMBOLUS,
             algorithm_type="AUTOMATIC",

@@ -89,7 +89,7 @@ def _finding(
             source_series=sr.SourceSeriesForSegmentation(filing.series_uid),
         ),
         finding_type=EMBOLUS,
-        finding_sites=[sr.FindingSite(PULMONARY_ARTERY, laterality=_SIDES[finding.side])],
+        finding_sites=[sr.FindingSite(PULMONARY_ARTERY, laterality=_SIDES.get(finding.side or ""))],
         algorithm_id=sr.AlgorithmIdentification(filing.model, filing.result.model_version or "none"),
         measurements=[
             sr.Measurement(VOLUME, finding.volume_ml, MILLILITRE),
