@@ -178,8 +178,10 @@ def _open_detector(model: Model, backend: Backend) -> Detector:
 
 
 @contextmanager
-def open_analyser(model: str | Path = "default", backend: str = "auto") -> Iterator[Analyser]:
+def open_analyser(
+    model: str | Path = "default", backend: str = "auto", threshold: float | None = None
+) -> Iterator[Analyser]:
     """Open and use it on one thread, as a GPU's context belongs to one."""
-    loaded = load_model(model)
+    loaded = load_model(model).with_threshold(threshold)
     with open_backend(backend) as opened:
         yield Analyser(loaded, opened)

@@ -91,6 +91,14 @@ class Model:
         decisive = self.manifest.method, self.manifest.operating_point, list(map(self.spec, self.networks))
         return hashlib.sha256(msgspec.json.encode(decisive)).hexdigest()[:12]
 
+    def with_threshold(self, threshold: float | None) -> "Model":
+        """The same model with a site's own operating point, if it has one. No file changes."""
+        if threshold is None:
+            return self
+        if not 0 < threshold <= 1:
+            raise ModelError(f"A threshold of {threshold:g} cannot be used; give one above 0 and up to 1.")
+        return Model(self.folder, msgspec.structs.replace(self.manifest, operating_point=threshold))
+
     def spec(self, network: str) -> NetworkSpec:
         return self._owner(network).manifest.networks[network]
 

@@ -5,6 +5,7 @@ import typer
 from appliance.terminal.exits import explained
 from export.commands.evaluate import evaluate
 from export.commands.export import export
+from export.commands.reviews import compare, reviews
 from export.commands.train import prepare, train
 
 app = typer.Typer(
@@ -14,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (prepare, train, export, evaluate):
+for command in (prepare, train, export, evaluate, reviews, compare):
     app.command()(explained()(command))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +31,11 @@ class Case:
     #: The data's credit line, or empty.
     credit: str
     read: Callable[[], LabelledScan] = field(repr=False, compare=False)
+    #: The files and folders that it is read from.
+    paths: tuple[Path, ...] = field(default=(), repr=False, compare=False)
+
+    def files(self) -> list[Path]:
+        return [file for path in self.paths for file in (path, *path.rglob("*")) if file.is_file()]
 
     def load(self) -> LabelledScan:
         """Read the scan and its mask. Errors name the case, and keep the type that the DICOM reader gave."""

@@ -17,7 +17,7 @@ def find_cases(folder: Path) -> list[Case]:
     if not cases:
         raise InputError(
             f"{folder} holds no labelled scans; give FUMPE, CAD-PE or READ as downloaded, "
-            "or a folder with scans/ and masks/"
+            "a folder with scans/ and masks/, or a PACS export with --labels"
         )
     return sorted(cases, key=lambda case: case.name)
 

@@ -13,17 +13,21 @@ from export.datasets.scans import read_pair
 def find_plain(folder: Path) -> list[Case]:
     if not (folder / "scans").is_dir():
         return []
-    if not (folder / "masks").is_dir():
-        raise InputError(
-            f"{folder} has no masks/; put the masks there, or leave it empty if no scan has emboli"
-        )
     scans, masks = _by_name(folder / "scans"), _by_name(folder / "masks")
+    if not masks:
+        raise InputError(
+            f"{folder} has no masks in masks/, so every scan would count as free of emboli; put them there, "
+            "or if that is right, give one scan a mask of zeros"
+        )
     # A misspelt mask would turn a scan with emboli into one without.
     for name in sorted(masks.keys() - scans.keys()):
         raise InputError(f"{masks[name]} has no scan named {name} in {folder / 'scans'}; rename or remove it")
     credit = folder / "credit.txt"
     line = " ".join(credit.read_text("utf-8", errors="replace").split()) if credit.is_file() else ""
-    return [Case(name, line, partial(read_pair, scan, masks.get(name))) for name, scan in scans.items()]
+    pairs = {name: (scan, masks.get(name)) for name, scan in scans.items()}
+    return [
+        Case(name, line, partial(read_pair, *pair), tuple(filter(None, pair))) for name, pair in pairs.items()
+    ]
 
 
 def _by_name(folder: Path) -> dict[str, Path]:

@@ -39,9 +39,10 @@ class PublicSet:
         for number in sorted(scans.keys() ^ masks.keys()):
             path, lacks = (scans[number], "mask") if number in scans else (masks[number], "scan")
             raise InputError(f"{path} has no {lacks}; finish the download, or remove it")
+        pairs = {number: (scan, masks[number]) for number, scan in scans.items()}
         return [
-            Case(f"{self.prefix}-{number}", self.credit, partial(self.read, scan, masks[number]))
-            for number, scan in scans.items()
+            Case(f"{self.prefix}-{number}", self.credit, partial(self.read, *pair), pair)
+            for number, pair in pairs.items()
         ]
 
 

@@ -30,7 +30,10 @@ class Proportion(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, outcomes: Iterable[bool]) -> Self:
         tally = Counter(outcomes)
-        count, total = tally[True], tally.total()
+        return cls.out_of(tally[True], tally.total())
+
+    @classmethod
+    def out_of(cls, count: int, total: int) -> Self:
         if not total:
             return cls(0, 0)
         low, high = binomtest(count, total).proportion_ci()

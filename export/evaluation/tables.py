@@ -40,7 +40,7 @@ def describe_band(band: VolumeBand) -> str:
 
 def _scans(report: Report) -> Table:
     headers = ("Case", "Verdict", "Artery HU", "Found", "Dice", "False positives' scores")
-    return _table(f"Scans, at {MAIN_TOLERANCE_MM} mm", headers, map(_scan_row, report.scans))
+    return make_table(f"Scans, at {MAIN_TOLERANCE_MM} mm", headers, map(_scan_row, report.scans))
 
 
 def _scan_row(score: ScanScore) -> Sequence[str]:
@@ -63,7 +63,7 @@ def _emboli(summary: Summary) -> Table:
     overlap, main = summary.by_overlap, summary.detection[MAIN_TOLERANCE_MM]
     by_overlap = ("10% overlap", *_proportion(overlap.sensitivity), _rate(overlap.false_positives, main))
     headers = ("Rule", "Found", "95% interval", "False positives a scan")
-    return _table("Emboli, at the operating point", headers, (*rows, by_overlap))
+    return make_table("Emboli, at the operating point", headers, (*rows, by_overlap))
 
 
 def _rate(false_positives: int, detection: Detection) -> str:
@@ -75,7 +75,7 @@ def _occlusions(summary: Summary) -> Table:
         (occlusion, *(_share(found.count, found.total) for found in by_level.values()))
         for occlusion, by_level in summary.by_overlap.by_class.items()
     )
-    return _table(
+    return make_table(
         "Emboli by occlusion, at 10% overlap", ("Of the diameter", "Proximal", "Subsegmental"), rows
     )
 
@@ -86,7 +86,7 @@ def _froc(summary: Summary) -> Table:
         for budget in FALSE_POSITIVE_BUDGETS
     )
     headers = ("Budget", *(f"{mm} mm" for mm in summary.detection))
-    return _table("FROC: found (at threshold), by false positives a scan", headers, rows)
+    return make_table("FROC: found (at threshold), by false positives a scan", headers, rows)
 
 
 def _best_within(detection: Detection, budget: float) -> str:
@@ -96,7 +96,7 @@ def _best_within(detection: Detection, budget: float) -> str:
 
 def _volumes(summary: Summary) -> Table:
     rows = ((describe_band(band), *_proportion(band.sensitivity)) for band in summary.by_volume)
-    return _table(f"Emboli by volume, at {MAIN_TOLERANCE_MM} mm", ("mL", "Found", "95% interval"), rows)
+    return make_table(f"Emboli by volume, at {MAIN_TOLERANCE_MM} mm", ("mL", "Found", "95% interval"), rows)
 
 
 def _verdicts(summary: Summary) -> Table:
@@ -105,7 +105,7 @@ def _verdicts(summary: Summary) -> Table:
         ("Specificity", *_proportion(summary.scan_specificity)),
         ("Not assessable or skipped", *_proportion(summary.undecided)),
     )
-    return _table("Verdicts", ("", "Scans", "95% interval"), rows)
+    return make_table("Verdicts", ("", "Scans", "95% interval"), rows)
 
 
 def _notes(report: Report) -> Iterator[str]:
@@ -126,7 +126,7 @@ def _notes(report: Report) -> Iterator[str]:
         yield f"Data: {credit}"
 
 
-def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+def make_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     table = Table(
         *(Column(header, overflow="fold") for header in headers),
         title=title,
@@ -143,12 +143,24 @@ def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[str]]) ->
 
 
 def _proportion(proportion: Proportion) -> tuple[str, str]:
-    interval = "{:.0%} to {:.0%}".format(*proportion.interval) if proportion.interval else _NOTHING
-    return _share(proportion.count, proportion.total), interval
+    return describe_share(proportion), describe_interval(proportion)
+
+
+def describe_share(proportion: Proportion) -> str:
+    return _share(proportion.count, proportion.total)
+
+
+def describe_interval(proportion: Proportion) -> str:
+    return " to ".join(map(_percent, proportion.interval)) if proportion.interval else _NOTHING
+
+
+def _percent(share: float) -> str:
+    """One in a thousand does not read as none, nor 999 as all."""
+    return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.1%}"
 
 
 def _share(count: int, total: int) -> str:
-    return f"{count}/{total} {count / total:.0%}" if total else _NOTHING
+    return f"{count}/{total} {_percent(count / total)}" if total else _NOTHING
 
 
 def _number(value: float | None, spec: str = ".2f") -> str:

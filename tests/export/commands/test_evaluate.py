@@ -41,7 +41,7 @@ def workspace(tmp_path, monkeypatch):
         save_manifest(manifest, tmp_path / name)
     result = examination(finding((6, 12, 12), 0.91), finding((15, 30, 40), 0.62), outline=[CLOT])
     analyser = SimpleNamespace(examine=lambda volume: result, warnings=())
-    monkeypatch.setattr("export.evaluation.run.open_analyser", lambda model, backend: nullcontext(analyser))
+    monkeypatch.setattr("export.evaluation.run.open_analyser", lambda *_: nullcontext(analyser))
 
 
 def run(arguments):
