@@ -67,11 +67,17 @@ def scan(
     nifti: Annotated[bool, typer.Option("--nifti", help="With --out, write a NIfTI mask too.")] = False,
     model: Annotated[str, MODEL] = "default",
     backend: Annotated[str, BACKEND] = "auto",
+    threshold: Annotated[
+        float | None,
+        typer.Option(min=0.0001, max=1, show_default="the model's", help="The least score that is reported."),
+    ] = None,
 ) -> None:
     """Analyse every series under the paths."""
     from appliance.cli.scan import scan
 
-    raise typer.Exit(scan(paths, as_json=json, out=out, nifti=nifti, model=model, backend=backend))
+    raise typer.Exit(
+        scan(paths, as_json=json, out=out, nifti=nifti, model=model, backend=backend, threshold=threshold)
+    )
 
 
 @app.command()

@@ -23,7 +23,14 @@ from appliance.terminal.progress import progress_bar
 
 
 def scan(
-    paths: Sequence[Path], *, as_json: bool, out: Path | None, nifti: bool, model: str, backend: str
+    paths: Sequence[Path],
+    *,
+    as_json: bool,
+    out: Path | None,
+    nifti: bool,
+    model: str,
+    backend: str,
+    threshold: float | None,
 ) -> ExitCode:
     if nifti and not out:
         raise InputError("--nifti writes a file; give --out too.")
@@ -35,7 +42,7 @@ def scan(
     faults: list[str] = []
     rows: list[tuple[str, Result]] = []
     try:
-        for series, analysis in _analyse_all(found, model, backend, faults):
+        for series, analysis in _analyse_all(found, model, backend, threshold, faults):
             saved = _save(series, analysis, out, faults, nifti=nifti) if out else analysis.result
             if as_json:
                 print_json(saved)
@@ -51,11 +58,11 @@ def scan(
 
 
 def _analyse_all(
-    found: Sequence[Series], model: str, backend: str, faults: list[str]
+    found: Sequence[Series], model: str, backend: str, threshold: float | None, faults: list[str]
 ) -> Iterator[tuple[Series, Analysis]]:
     with ExitStack() as stack:
         with progress_bar("Loading the model"):
-            analyser = stack.enter_context(open_analyser(model, backend))
+            analyser = stack.enter_context(open_analyser(model, backend, threshold))
         warn(analyser.warnings)
         for number, series in enumerate(found, start=1):
             try:

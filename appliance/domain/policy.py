@@ -128,7 +128,7 @@ def _pass_alert(history: History, heir: SeriesRecord, alert: Result, analysed: I
 
 def _judge(history: History, series: SeriesRecord, event: Judged) -> None:
     """Gives the series this result (rule 1), unless the one that it has still stands."""
-    result = _allow_for(event.transfer, event.result)
+    result = allow_for(event.transfer, event.result)
     lost_files = event.present is not None and event.present < NEARLY_ALL * len(series.images)
     if lost_files and series.result is None and result.verdict is not Verdict.SUSPECTED:
         result = _not_assessable(result, OVERWRITTEN)
@@ -146,7 +146,7 @@ def _judge(history: History, series: SeriesRecord, event: Judged) -> None:
             _pass_alert(history, heir, result, analysed)
 
 
-def _allow_for(transfer: Transfer, result: Result) -> Result:
+def allow_for(transfer: Transfer, result: Result) -> Result:
     """Names an unfinished transfer, and keeps it from ending in `not_detected` (rule 8)."""
     cause = UNFINISHED.get(transfer)
     if cause is None or result.verdict is not Verdict.NOT_DETECTED:

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -20,16 +21,30 @@ from appliance.state import DEFAULT_STATE
 from engines.backend import BACKENDS
 from engines.model import SHIPPED_MODELS
 
+Threshold = Annotated[float, msgspec.Meta(gt=0, le=1, description="a number above 0 and up to 1")]
+
+
+class Shadow(Section, frozen=True, kw_only=True):
+    """A second model, whose results are recorded and never delivered."""
+
+    model: str
+    threshold: Threshold | None = None
+    #: On the CPU it cannot take the GPU's time or memory from the model in service.
+    backend: str = "cpu"
+
 
 class Config(Section, frozen=True, kw_only=True):
     inbox: Path
     state: Path = DEFAULT_STATE
     model: str = "default"
+    #: The least score that is reported, if not the model's own.
+    threshold: Threshold | None = None
     backend: str = "auto"
     nifti: bool = False
     timing: Timing = Timing()
     retention: Retention = Retention()
     # Nothing below is there unless it is asked for.
+    shadow: Shadow | None = None
     receiver: Listener | None = None
     metrics: Metrics | None = None
     pacs: tuple[Pacs, ...] = ()
@@ -46,14 +61,9 @@ class Config(Section, frozen=True, kw_only=True):
 
     def check(self) -> None:
         """Raises a SettingError for what only the machine can show to be wrong. Opens no connection."""
-        if self.backend not in BACKENDS:
-            raise SettingError(
-                f"There is no `backend` named {self.backend}; {suggest(self.backend, BACKENDS)}"
-            )
-        if "/" not in self.model and not Path(self.model).is_dir():
-            shipped = sorted(folder.name for folder in SHIPPED_MODELS.iterdir())
-            if self.model not in shipped:
-                raise SettingError(f"There is no `model` named {self.model}; {suggest(self.model, shipped)}")
+        _check_names(self.model, self.backend)
+        if self.shadow:
+            _check_names(self.shadow.model, self.shadow.backend)
         inbox, state = (Path(os.path.realpath(folder)) for folder in (self.inbox, self.state))
         if state.is_relative_to(inbox):
             raise SettingError("The state folder lies in the inbox; keep the two apart.")
@@ -61,6 +71,14 @@ class Config(Section, frozen=True, kw_only=True):
             self.receiver.tls.context(server=True)
         for destination in self.destinations:
             destination.check()
+
+
+def _check_names(model: str, backend: str) -> None:
+    if backend not in BACKENDS:
+        raise SettingError(f"There is no `backend` named {backend}; {suggest(backend, BACKENDS)}")
+    shipped = sorted(folder.name for folder in SHIPPED_MODELS.iterdir())
+    if "/" not in model and not Path(model).is_dir() and model not in shipped:
+        raise SettingError(f"There is no `model` named {model}; {suggest(model, shipped)}")
 
 
 def load_config(file: Path | None, **flags: str | Path | None) -> Config:

@@ -27,6 +27,7 @@ from appliance.service.monitoring import heartbeat
 from appliance.service.monitoring.metrics import serving_metrics
 from appliance.service.retention.housekeeping import Housekeeping
 from appliance.service.scheduler import Scheduler
+from appliance.service.shadow import Shadowing
 from appliance.service.worker import Worker, open_worker
 from appliance.state import DRAFTS_NAME, RECEIVED_NAME, REQUESTS_NAME, claim_state
 
@@ -73,7 +74,8 @@ class Daemon:
             if config.metrics:
                 stack.enter_context(serving_metrics(config.metrics, config.state))
             outbox = stack.enter_context(delivering(ledger, config.state, config.destinations))
-            self._serve(ledger, worker, outbox, until)
+            shadowing = stack.enter_context(Shadowing(config, db, self._wake))
+            self._serve(ledger, worker, outbox, shadowing, until)
             heartbeat.notify("STOPPING=1")
         log.info("Stopped.")
 
@@ -82,14 +84,23 @@ class Daemon:
         self._stopping = True
         self._wake()
 
-    def _serve(self, ledger: Ledger, worker: Worker, outbox: Outbox, until: Callable[[], bool]) -> None:
+    def _serve(
+        self,
+        ledger: Ledger,
+        worker: Worker[Jobs],
+        outbox: Outbox,
+        shadowing: Shadowing,
+        until: Callable[[], bool],
+    ) -> None:
         config = self._config
         scheduler, housekeeping = self._new_scheduler(ledger, worker), Housekeeping(config, ledger.db)
         while True:
             self._greet(worker)
             try:
                 carry_out(ledger, config.state, scheduler.retry)
-                wait_s = scheduler.step(start_work=self._about is not None and not self._stopping)
+                start_work = self._about is not None and not self._stopping
+                wait_s = scheduler.step(start_work=start_work)
+                shadowing.step(scheduler, start_work=start_work)
                 if self._disk_fault and not scheduler.busy:
                     log.info("The state folder can be written again.")
                     self._disk_fault = None
@@ -112,7 +123,7 @@ class Daemon:
                 self._wakeups.get(timeout=min(wait_s, DISK_RETRY_S))
             time.sleep(PAUSE_S)
 
-    def _greet(self, worker: Worker) -> None:
+    def _greet(self, worker: Worker[Jobs]) -> None:
         """Raises what kept the worker from loading the model."""
         if self._about is None and worker.ready.done():
             self._about = worker.ready.result()
@@ -122,7 +133,7 @@ class Daemon:
             heartbeat.notify("READY=1")
         self._about = self._about and worker.about
 
-    def _new_scheduler(self, ledger: Ledger, worker: Worker) -> Scheduler:
+    def _new_scheduler(self, ledger: Ledger, worker: Worker[Jobs]) -> Scheduler:
         def submit(*job: Any, **keywords: Any) -> Future[Any]:
             outcome = worker.submit(*job, **keywords)
             outcome.add_done_callback(self._wake)
@@ -153,13 +164,15 @@ class Daemon:
 
 
 def jobs_for(config: Config) -> OpenJobs:
-    return partial(_open_jobs, config.model, config.backend, nifti=config.nifti)
+    return partial(_open_jobs, config.model, config.backend, config.threshold, nifti=config.nifti)
 
 
-def _open_jobs(model: str, backend: str, *, nifti: bool) -> AbstractContextManager[Jobs]:
+def _open_jobs(
+    model: str, backend: str, threshold: float | None, *, nifti: bool
+) -> AbstractContextManager[Jobs]:
     from appliance.service.pipeline_jobs import open_pipeline_jobs  # Only the worker loads the runtimes.
 
-    return open_pipeline_jobs(model, backend, nifti=nifti)
+    return open_pipeline_jobs(model, backend, threshold, nifti=nifti)
 
 
 def _prepare_inbox(inbox: Path, state: Path) -> None:

@@ -28,7 +28,9 @@ class Outcome:
     places: frozenset[Place] | None = None
 
 
-class Jobs(Protocol):
+class WorkerJobs(Protocol):
+    """What a worker asks of whatever it holds."""
+
     @property
     def about(self) -> About: ...
 
@@ -36,6 +38,8 @@ class Jobs(Protocol):
     def needs_new_process(self) -> bool:
         """Whether this process has lost the GPU for good, and has no series in hand."""
 
+
+class Jobs(WorkerJobs, Protocol):
     def preload(self, images: list[Slice]) -> None:
         """Decodes compressed slices ahead of their analysis."""
 

@@ -64,6 +64,6 @@ class PipelineJobs:
 
 
 @contextmanager
-def open_pipeline_jobs(model: str, backend: str, *, nifti: bool) -> Iterator[Jobs]:
-    with open_analyser(model, backend) as analyser:
+def open_pipeline_jobs(model: str, backend: str, threshold: float | None, *, nifti: bool) -> Iterator[Jobs]:
+    with open_analyser(model, backend, threshold) as analyser:
         yield PipelineJobs(analyser, nifti=nifti)

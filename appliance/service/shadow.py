@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -85,9 +85,8 @@ class Shadowing:
         config: Config,
         db: Connection,
         wake: Callable[[object], None],
-        open_jobs: Callable[[Shadow], AbstractContextManager[ShadowJobs]] = open_shadow_jobs,
     ) -> None:
-        self._config, self._db, self._wake, self._open_jobs = config, db, wake, open_jobs
+        self._config, self._db, self._wake = config, db, wake
         self._stack = ExitStack()
         self._worker: Worker[ShadowJobs] | None = None
         self._running: tuple[Unshadowed, Future[Result | None]] | None = None
@@ -134,7 +133,7 @@ class Shadowing:
     def _open_worker(self) -> Worker[ShadowJobs]:
         if self._worker is None:
             assert self._config.shadow is not None
-            jobs, limit_s = partial(self._open_jobs, self._config.shadow), self._config.timing.analysis_s
+            jobs, limit_s = partial(open_shadow_jobs, self._config.shadow), self._config.timing.analysis_s
             self._worker = self._stack.enter_context(open_worker(jobs, PATIENCE * limit_s))
         return self._worker
 

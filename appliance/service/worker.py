@@ -6,17 +6,17 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from operator import methodcaller
 from threading import Thread
-from typing import Any, Concatenate
+from typing import Any, Concatenate, Generic, TypeVar
 
 from appliance.domain.about import About
 from appliance.errors import ClotwatchError
 from appliance.reports.wording import describe_failure
-from appliance.service.jobs import Answer, Arguments, Jobs, OpenJobs
+from appliance.service.jobs import Answer, Arguments, WorkerJobs
 from appliance.service.logs import locate, start_logging
 from engines.errors import EngineError
 
@@ -26,6 +26,8 @@ START_S = 1800
 GRACE_S = 30
 #: How often one job may crash or hang the worker.
 MAX_ATTEMPTS = 3
+
+Held = TypeVar("Held", bound=WorkerJobs)
 
 
 class WorkerLostError(ClotwatchError):
@@ -40,8 +42,13 @@ class JobError(ClotwatchError):
         self.reason, self.place, self.errno = reason, place, errno
 
 
-class Worker:
-    def __init__(self, open_jobs: OpenJobs, limit_s: float, thread: ThreadPoolExecutor) -> None:
+class Worker(Generic[Held]):
+    def __init__(
+        self,
+        open_jobs: Callable[[], AbstractContextManager[Held]],
+        limit_s: float,
+        thread: ThreadPoolExecutor,
+    ) -> None:
         self._open_jobs, self._limit_s, self._thread = open_jobs, limit_s, thread
         self._running: tuple[BaseProcess, Connection] | None = None
         self._deadline: float | None = None
@@ -59,7 +66,7 @@ class Worker:
 
     def submit(
         self,
-        job: Callable[Concatenate[Jobs, Arguments], Answer],
+        job: Callable[Concatenate[Held, Arguments], Answer],
         /,
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
@@ -93,7 +100,7 @@ class Worker:
             self._end()
             self._start()
 
-    def _call(self, job: Callable[[Jobs], Any]) -> Any:
+    def _call(self, job: Callable[[Held], Any]) -> Any:
         self._revive()
         answer, self.about, needs_new_process = self._exchange(job, self._limit_s)
         if needs_new_process:
@@ -133,7 +140,9 @@ class Worker:
 
 
 @contextmanager
-def open_worker(open_jobs: OpenJobs, limit_s: float) -> Iterator[Worker]:
+def open_worker(
+    open_jobs: Callable[[], AbstractContextManager[Held]], limit_s: float
+) -> Iterator[Worker[Held]]:
     thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="worker")
     worker = Worker(open_jobs, limit_s, thread)
     try:
@@ -143,7 +152,7 @@ def open_worker(open_jobs: OpenJobs, limit_s: float) -> Iterator[Worker]:
         worker.kill()
 
 
-def _work(open_jobs: OpenJobs, pipe: Connection) -> None:
+def _work(open_jobs: Callable[[], AbstractContextManager[Held]], pipe: Connection) -> None:
     """The daemon says when to stop, so that the series in hand is finished."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -164,7 +173,7 @@ def _work(open_jobs: OpenJobs, pipe: Connection) -> None:
         )
 
 
-def _outcome(job: Callable[[Jobs], object], jobs: Jobs) -> object:
+def _outcome(job: Callable[[Held], object], jobs: Held) -> object:
     try:
         return job(jobs)
     except Exception as error:

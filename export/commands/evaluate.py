@@ -31,7 +31,8 @@ def evaluate(
         Option(metavar="NAME_OR_DIR", show_default="default", help="With masks, repeat it to pool folds."),
     ] = None,
     threshold: Annotated[
-        float | None, Option(show_default="the model's", help="The least score that is reported.")
+        float | None,
+        Option(min=0.0001, max=1, show_default="the model's", help="The least score that is reported."),
     ] = None,
     backend: Annotated[str, Option(metavar="NAME", help=f"One of: {', '.join(BACKENDS)}.")] = "auto",
     as_json: Annotated[bool, Option("--json", help="Print the report as one line of JSON.")] = False,
@@ -80,8 +81,8 @@ def _by_labels(
     as_json: bool,
     check: bool,
 ) -> None:
-    from appliance.terminal.output import print_json
     from appliance.reports.wording import printable
+    from appliance.terminal.output import print_json
     from engines.model import load_model
     from export.validation.analysis import open_study_jobs
     from export.validation.files import PAGE_NAME, write_files

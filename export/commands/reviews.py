@@ -41,8 +41,8 @@ def compare(
     as_json: Annotated[bool, Option("--json", help="Print one line of JSON for each shadow model.")] = False,
 ) -> None:
     """Compare the shadow model with the one in service, and both with the reviews."""
-    from appliance.terminal.output import print_json
     from appliance.ledger.database import reading
+    from appliance.terminal.output import print_json
     from export.validation.comparison import compare_shadows
     from export.validation.terminal import print_comparison
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from appliance.analysis.stages import Progress
-from appliance.terminal.output import warn
 from appliance.errors import ClotwatchError, InputError
 from appliance.pipeline import Analyser, open_analyser
 from appliance.service.logs import locate
+from appliance.terminal.output import warn
 from engines.model import Manifest, Model, load_model
 from export.datasets import Case
 from export.evaluation.journal import Journal

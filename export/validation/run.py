@@ -1,17 +1,18 @@
 """Scores a model on a hospital's studies. It reads them and writes its own folder, and does nothing else."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryFile
 
 import msgspec
 
-from appliance.terminal.output import warn
 from appliance.errors import InputError
 from appliance.reports.wording import printable
 from appliance.service.worker import JobError, Worker, WorkerLostError, open_worker
+from appliance.terminal.output import warn
 from engines.model import Model
 from export.evaluation.journal import Journal
 from export.evaluation.progress import progress_with_time_left
@@ -74,8 +75,14 @@ def validate(
     """Studies that `out` holds from an earlier run with the same files and model are not analysed again."""
     journal, left_out = Journal(out, Analysed), list(pairing.problems)
     scored: list[tuple[ScoredStudy, str]] = []
-    with open_worker(open_jobs, MAX_STUDY_S) as worker:
-        warn(worker.ready.result().warnings)
+    with ExitStack() as stack:
+
+        @cache
+        def worker() -> Worker[StudyJobs]:
+            started = stack.enter_context(open_worker(open_jobs, MAX_STUDY_S))
+            warn(started.ready.result().warnings)
+            return started
+
         with progress_with_time_left("Analysing") as on_progress:
             resumed = 0
             for done, (study, has_embolus) in enumerate(pairing.labels.items()):
@@ -102,7 +109,7 @@ def _analyse(
     study: ExportedStudy,
     has_embolus: bool,
     model: Model,
-    worker: Worker[StudyJobs],
+    worker: Callable[[], Worker[StudyJobs]],
     journal: Journal[Analysed],
 ) -> tuple[Outcome, str, bool]:
     """The outcome, its key in the journal, and whether it was there already."""
@@ -112,7 +119,7 @@ def _analyse(
         disagrees = agreement_of(kept.outcome.verdict, has_embolus=has_embolus) in DISAGREEMENTS
         if kept.key_image is not None or not disagrees:
             return kept.outcome, key, True
-    analysed = Analysed(*worker.submit(StudyJobs.judge, series, has_embolus=has_embolus).result())
+    analysed = Analysed(*worker().submit(StudyJobs.judge, series, has_embolus=has_embolus).result())
     journal.put(key, analysed)
     return analysed.outcome, key, False
 

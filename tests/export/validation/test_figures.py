@@ -14,7 +14,9 @@ SCORES = st.lists(st.integers(0, 20).map(lambda n: n / 20), min_size=1, max_size
 
 def scored(score, has_embolus, verdict=None, slice_mm=1.0, artery_hu=350):
     verdict = verdict or (Verdict.SUSPECTED if score >= 0.5 else Verdict.NOT_DETECTED)
-    text = dict.fromkeys(("summary", "reason", "series_uid", "scanner", "accession", "study_uid", "folder"), "")
+    text = dict.fromkeys(
+        ("summary", "reason", "series_uid", "scanner", "accession", "study_uid", "folder"), ""
+    )
     return ScoredStudy(
         **text,
         verdict=verdict,
@@ -27,7 +29,12 @@ def scored(score, has_embolus, verdict=None, slice_mm=1.0, artery_hu=350):
 
 
 def test_studies_that_were_not_assessed_are_counted_apart():
-    studies = [*[scored(0.9, True)] * 3, scored(0.1, True), *[scored(0, False)] * 5, *[scored(0.6, False)] * 2]
+    studies = [
+        *[scored(0.9, True)] * 3,
+        scored(0.1, True),
+        *[scored(0, False)] * 5,
+        *[scored(0.6, False)] * 2,
+    ]
     studies += [scored(0, True, Verdict.NOT_ASSESSABLE), scored(0, False, Verdict.SKIPPED)]
     a = measure_accuracy(studies)
     shares = a.sensitivity, a.sensitivity_of_all, a.specificity, a.ppv, a.npv, a.not_assessable
@@ -52,7 +59,9 @@ def test_the_interval_holds_the_true_auc_19_times_in_20():
 
 
 def test_subgroups_are_in_order_and_take_every_study():
-    studies = [scored(1, True, slice_mm=mm, artery_hu=hu) for mm, hu in [(None, None), (3, 199), (1.0001, 400)]]
+    studies = [
+        scored(1, True, slice_mm=mm, artery_hu=hu) for mm, hu in [(None, None), (3, 199), (1.0001, 400)]
+    ]
     groups = measure_subgroups(studies)
     assert list(groups["slice_thickness"]) == ["up to 1 mm", "over 2 to 3 mm", "unknown"]
     assert list(groups["contrast"]) == ["under 200 HU", "400 HU or more", "not measured"]

@@ -40,8 +40,12 @@ def paired(tmp_path_factory):
     separator=st.sampled_from(",;\t"),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
-    title=st.sampled_from([[], [["Étude, qualité 2024"]], [["PE audit", "", ""], ["", "", ""], ["By", "Dr X"]]]),
-    header=st.sampled_from([["Accession No.", "PE", "mL"], ["ACC", "label", ""], ["Número", "Résultat", "mL"]]),
+    title=st.sampled_from(
+        [[], [["Étude, qualité 2024"]], [["PE audit", "", ""], ["", "", ""], ["By", "Dr X"]]]
+    ),
+    header=st.sampled_from(
+        [["Accession No.", "PE", "mL"], ["ACC", "label", ""], ["Número", "Résultat", "mL"]]
+    ),
     answers=st.sampled_from([("yes", "no"), ("1", "0"), ("TRUE", "False"), ("Ja", "NEIN"), (" Sí", "não ")]),
     first=st.sampled_from(["00123", "123", "'00123", "1.2.40.1"]),
 )
@@ -106,7 +110,12 @@ def test_lost_zeros_never_put_a_label_on_the_wrong_study(paired):
 
 
 def test_a_folder_of_two_studies_is_ambiguous_but_a_stray_file_is_no_study(paired):
-    studies = [study("1A", "x/1"), study("2A", "x/2"), study("3A", "y"), study("", "y/notes.bin", readable=False)]
+    studies = [
+        study("1A", "x/1"),
+        study("2A", "x/2"),
+        study("3A", "y"),
+        study("", "y/notes.bin", readable=False),
+    ]
     labels, (problem,) = paired("folder,pe\nx,yes\ny,no", studies)
     assert (labels, "(x) fits 2 studies" in problem) == ({"3A": False}, True)
 
@@ -115,7 +124,11 @@ def test_a_doubtful_column_must_be_named(paired):
     two_answers = "accession,reader one,reader two\n123,1,0\nAb-7,0,0\n900,0,1"
     with pytest.raises(InputError, match=r"`reader one`, `reader two`; name .* --label-column"):
         paired(two_answers)
-    assert paired(two_answers, label_column="Reader One") == paired(two_answers, label_column="b") == (EXPECTED, [])
+    assert (
+        paired(two_answers, label_column="Reader One")
+        == paired(two_answers, label_column="b")
+        == (EXPECTED, [])
+    )
     two_names = "first,second,pe\n123,900,yes\nAb-7,123,no\n900,Ab-7,no"
     with pytest.raises(InputError, match="--id-column"):
         paired(two_names)
