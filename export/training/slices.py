@@ -46,7 +46,13 @@ class SliceTask(TrainingTask[NativeSource]):
     name: str = "slices"
     design: Design = field(default_factory=lambda: slice_design(SLICINGS["unet-2.5d"], 8))
     synthesis: SynthesisSettings = SynthesisSettings(  # noqa: RUF009 - frozen
-        clots=(2, 8), shams=0.1, decoys=0.4, trunk_hu=(200, 650), artery_swirl=0.35, collapse=0.12
+        clots=(2, 6),
+        small_clots=(0, 6),
+        shams=0.1,
+        decoys=0.5,
+        trunk_hu=(200, 650),
+        artery_swirl=0.35,
+        collapse=0.12,
     )
 
     def weight(self, scan: PackedScan) -> float:
