@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
 
-from charset_normalizer import from_bytes
+import chardet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from appliance.errors import InputError
@@ -16,7 +16,8 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 #: Excel's own. A comma comes last, since it is also a decimal mark.
 _SEPARATORS = "\t;|,"
 #: Those that Excel saves text in.
-_ENCODINGS = ["utf_8", "utf_16", *(f"cp{page}" for page in (*range(1250, 1259), 932, 936, 949, 950))]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "gb18030", "big5hkscs", "cp932", "cp949")
+_ENCODINGS += tuple(f"cp{page}" for page in range(1250, 1259))
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,12 @@ def _as_text(cell: object) -> str:
 
 
 def _read_csv(path: Path) -> list[list[str]]:
-    text = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS).best()
-    if text is None:
+    data = path.read_bytes()
+    encoding = chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
         raise InputError(f"{path} is neither text nor named as a workbook; save it as xlsx or CSV UTF-8")
-    tables = (list(csv.reader(StringIO(str(text), newline=""), delimiter=mark)) for mark in _SEPARATORS)
+    text = data.decode(encoding, "replace")
+    tables = (list(csv.reader(StringIO(text, newline=""), delimiter=mark)) for mark in _SEPARATORS)
     return max(tables, key=_rows_of_one_width)
 
 

@@ -63,6 +63,7 @@ def test_however_it_was_saved(paired, separator, newline, encoding, title, heade
         ("No,Folder,Positive\n1,Müller/CT,Y\n2,B.ZIP,N\n3,c,N", "utf-8"),
         ("Номер исследования;Заключение врача\n123;да\nAb-7;нет\n900;нет", "cp1251"),
         ("検査番号,肺塞栓\n123,あり\nAb-7,なし\n900,なし", "cp932"),
+        ("exame;TEP\n123;Sim\nAb-7;Não\n900;Não", "cp1252"),
         ("PatientID,StudyInstanceUID,Accession,PE\n900,1.2.40.1,,1\n123,1.2.40.2,Ab-7,0\n5,,900,0", "ascii"),
     ],
 )
