@@ -38,7 +38,8 @@ def unshadowed(db: sqlite3.Connection, version: str, after: int) -> tuple[list[U
         FROM results JOIN series ON series.id = series_id
         WHERE results.id > ? AND verdict != 'skipped' AND {_CURRENT} AND NOT EXISTS (
             SELECT 1 FROM shadow_results AS shadow
-            WHERE (shadow.series_id, shadow.model_version, shadow.revision) = (series.id, ?, results.revision))
+            WHERE (shadow.series_id, shadow.model_version) = (series.id, ?)
+            AND shadow.revision = results.revision)
         ORDER BY results.id"""
     (highest,) = db.execute("SELECT coalesce(max(id), 0) FROM results").fetchone()
     return [Unshadowed(*row) for row in db.execute(query, (after, version))], highest

@@ -50,7 +50,7 @@ def compare(
         comparisons = compare_shadows(db)
     if not comparisons:
         raise InputError(
-            f"no shadow model has judged a study in {state}; add [shadow] to the config, or see the service's log"
+            f"no shadow model has judged a study in {state}; add [shadow] to the config, or see the log"
         )
     for comparison in comparisons:
         (print_json if as_json else print_comparison)(comparison)

@@ -34,7 +34,7 @@ def _words(listed: str) -> set[str]:
 _YES = _words(
     "1,1.0,+,y,yes,true,pos,positive,present,pe,ja,j,wahr,waar,sant,sand,sann,positiv,positief,oui,vrai,"
     "positif,sí,sim,verdadero,verdadeiro,vero,positivo,kyllä,tosi,tak,prawda,ano,pravda,igen,igaz,evet,"
-    "doğru,da,да,истина,ναι,はい,あり,有,是,예"
+    "doğru,da,да,истина,ναι,はい,あり,有,是,예"  # noqa: RUF001
 )
 _NO = _words(
     "0,0.0,n,no,false,neg,negative,absent,no pe,nein,nee,nej,nei,falsch,onwaar,falskt,falsk,usann,negativ,"

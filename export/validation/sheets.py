@@ -43,7 +43,7 @@ def read_sheets(path: Path) -> list[Sheet]:
 
 def _read_workbook(path: Path) -> dict[str, list[list[str]]]:
     with CalamineWorkbook.from_path(path) as workbook:
-        sheets = map(workbook.get_sheet_by_name, workbook.sheet_names)
+        sheets = (workbook.get_sheet_by_name(name, load_merged_cells=False) for name in workbook.sheet_names)
         return {
             sheet.name: [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
             for sheet in sheets

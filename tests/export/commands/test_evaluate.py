@@ -55,7 +55,8 @@ def scored(report):
 
 
 def test_a_borrowed_network_that_saw_a_case_is_named(tmp_path, capsys):
-    manifest = load_model("one").manifest
+    manifest, lent = load_model("one").manifest, {"anatomy": load_model("default").spec("anatomy")}
+    save_manifest(replace(load_model("two").manifest, networks=lent), tmp_path / "two")
     save_manifest(replace(manifest, borrowed={"anatomy": "two"}), tmp_path / "one")
     evaluate([tmp_path / "data"], model=["one"], as_json=True)
     assert "anatomy network that fold borrows trained on 1 of the cases" in capsys.readouterr().err
@@ -94,11 +95,29 @@ def test_out_holds_the_report_and_a_plot_even_without_emboli(tmp_path):
 def test_a_series_that_the_reader_refuses_is_left_out_with_its_reason(tmp_path):
     for path in write_series(scan_with().volume, tmp_path / "data/scans/d", seed=0):
         image = pydicom.dcmread(path)
-        image.Modality = "MR"
+        image.Modality, image.SOPClassUID = "MR", pydicom.uid.MRImageStorage
         image.save_as(path)
     report = json.loads(run("data --model one --case b --case d --json"))
     assert scored(report) == [("b", "one", False)]
     assert "MR" in report["left_out"]["d"]
+
+
+def test_a_bad_mask_costs_one_case_and_a_second_run_scores_only_what_changed(tmp_path, monkeypatch):
+    (tmp_path / "data/masks/b.nii").write_bytes(b"cut short")
+    command = "data --model one --include-trained --json --out results"
+    report = json.loads(run(command))
+    assert ([name for name, *_ in scored(report)], list(report["left_out"])) == (["a", "c"], ["b"])
+    (tmp_path / "data/masks/b.nii").unlink()
+    analyser = SimpleNamespace(examine=lambda volume: examination(), warnings=())
+    monkeypatch.setattr("export.evaluation.run.open_analyser", lambda *_: nullcontext(analyser))
+    verdicts = [scan["verdict"] for scan in json.loads(run(command))["scans"]]
+    assert verdicts == ["suspected", "not_detected", "suspected"]
+
+
+def test_an_empty_masks_folder_is_refused(tmp_path):
+    (tmp_path / "data/masks/a.nii").unlink()
+    with pytest.raises(InputError, match="every scan would count as free"):
+        run("data --model one")
 
 
 @pytest.mark.parametrize(
