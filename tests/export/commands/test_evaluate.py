@@ -99,7 +99,7 @@ def test_a_series_that_the_reader_refuses_is_left_out_with_its_reason(tmp_path):
         image.save_as(path)
     report = json.loads(run("data --model one --case b --case d --json"))
     assert scored(report) == [("b", "one", False)]
-    assert "MR" in report["left_out"]["d"]
+    assert "not an angiogram" in report["left_out"]["d"]
 
 
 def test_a_bad_mask_costs_one_case_and_a_second_run_scores_only_what_changed(tmp_path, monkeypatch):

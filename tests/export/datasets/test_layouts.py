@@ -220,5 +220,5 @@ def test_a_real_mask_has_its_published_volume(real_data):
 def test_scans_whose_masks_lie_under_another_name_are_not_taken_for_clear(tmp_path):
     for folder in ("scans/one", "labels"):
         (tmp_path / folder).mkdir(parents=True)
-    with pytest.raises(InputError, match="has no masks/"):
+    with pytest.raises(InputError, match="has no masks in"):
         find_cases(tmp_path)
