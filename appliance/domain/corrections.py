@@ -25,7 +25,7 @@ def correct(history: History, series: SeriesRecord) -> list[SeriesRecord]:
             series.replaced_by = None
         elif _came_again(holder, series):
             series.replaced_by, holder.replaced_by = None, series.id
-            return [holder]
+            corrected.append(holder)
         else:
             return []
     for twin in _twins(history, series):

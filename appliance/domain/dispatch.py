@@ -227,7 +227,9 @@ class _Channel:
         """The result as this destination gets it. A copy is made where its id or its files would mislead."""
         result, replaces = need.result, need.replaces
         if need.purpose is Purpose.NOTICE:
-            return self._history.copy_of(result.emptied(MISFILED), replaces=replaces)
+            return self._history.copy_of(
+                result.emptied(MISFILED), replaces=replaces, finished_at=self._history.now
+            )
         used = any(d.message.id == result.id and d.reached for d in self.deliveries)
         if used or (self._to.needs_files and result.replaces != replaces and not self._obstacle(result)):
             return self._history.copy_of(result, replaces=replaces)

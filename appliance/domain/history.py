@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 from uuid import NAMESPACE_OID, uuid5
@@ -104,6 +105,7 @@ class History:
     study: str
     #: It rises with every decision that the ledger records.
     tick: int
+    now: datetime
     series: dict[int, SeriesRecord]
     studies: dict[str, StudyRecord]
     #: The oldest first.

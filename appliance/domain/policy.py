@@ -99,6 +99,7 @@ def _working_copy(history: History) -> History:
     return History(
         study=history.study,
         tick=history.tick,
+        now=history.now,
         series={key: copy(series) for key, series in history.series.items()},
         studies={key: copy(study) for key, study in history.studies.items()},
         deliveries=[copy(delivery) for delivery in history.deliveries],

@@ -196,8 +196,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 
     def emptied(self, reason: str) -> "Result":
         """A `not_assessable` for the same series, with nothing in it of what the images show."""
-        made = {name: getattr(self, name) for name in ("model", "model_version", "backend")}
-        return result_for(self, Verdict.NOT_ASSESSABLE, reason=reason, **made)
+        series = ("study_uid", "series_uid", "accession", "slices", "phantom")
+        making = ("id", "model", "model_version", "backend", "finished_at")
+        kept = {name: getattr(self, name) for name in (*series, *making)}
+        return Result(**kept, verdict=Verdict.NOT_ASSESSABLE, reason=reason)
 
     def __post_init__(self) -> None:
         msgspec.structs.force_setattr(self, "summary", _summarise(self))

@@ -59,11 +59,13 @@ class Receiver:
     def transfer(self, arrival: Arrival) -> Transfer:
         """The association that brought the newest file decides. A release after one batch says nothing."""
         folders = {path.parent for path in arrival.series.files}
-        if folders & self._open.copy():
-            return Transfer.OPEN
+        still_open = folders & self._open.copy()
         newest, _ = max(arrival.versions, key=lambda file: file[1].changed_ns)
-        if newest.parent.parent == self._folder and (newest.parent / UNFINISHED_NAME).exists():
+        ended = newest.parent.parent == self._folder and newest.parent not in still_open
+        if ended and (newest.parent / UNFINISHED_NAME).exists():
             return Transfer.BROKEN
+        if still_open:
+            return Transfer.OPEN
         if arrival.series.slices > 1 and len(folders) == 1 and newest.parent in self._released.copy():
             return Transfer.RELEASED
         return Transfer.UNKNOWN

@@ -44,7 +44,7 @@ class StaleStateError(Exception):
 def connect(state: Path, mode: str = "rw") -> sqlite3.Connection:
     """Each thread needs a connection of its own. A transaction is on disk before it ends."""
     address = f"{(state / LEDGER_NAME).absolute().as_uri()}?mode={mode}"
-    connection = sqlite3.connect(address, 30, isolation_level=None, uri=True)
+    connection = sqlite3.connect(address, timeout=30, isolation_level=None, uri=True)
     connection.row_factory = sqlite3.Row
     connection.executescript(
         "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON;"

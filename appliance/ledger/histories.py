@@ -3,6 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -37,7 +38,7 @@ def apply(
 
     `evidence` belongs to the result that the event brings.
     """
-    before = _load(db, study)
+    before = _load(db, study, now)
     after = decide(before, event, subscribers)
     changes = db.total_changes
     _save_results(db, after, now, evidence)
@@ -62,7 +63,7 @@ def message_of(row: sqlite3.Row) -> Result:
     return replace(decode_result(row["json"]), replaces=replaces)
 
 
-def _load(db: sqlite3.Connection, study: str) -> History:
+def _load(db: sqlite3.Connection, study: str, now: str) -> History:
     keys = (as_json(sorted(_related_studies(db, study))),)
     series = f"""
         SELECT series.*, images, analysed,
@@ -78,6 +79,7 @@ def _load(db: sqlite3.Connection, study: str) -> History:
     return History(
         study=study,
         tick=db.execute("SELECT tick + 1 FROM clock").fetchone()[0],
+        now=datetime.fromisoformat(now),
         series={row["id"]: _series(row) for row in db.execute(series, keys)},
         studies={row["key"]: _study(row) for row in db.execute(studies, keys)},
         deliveries=[_delivery(row) for row in db.execute(deliveries, keys)],
