@@ -24,12 +24,12 @@ def lines(finished):
 
 
 @contextmanager
-def serving(program, inbox, state, settings=""):
+def serving(program, inbox, state, settings="", cwd=ROOT):
     state.mkdir(exist_ok=True)
     config = state.with_suffix(".toml")
     config.write_text(settings)
     command = [*program, "serve", "--inbox", inbox, "--state", state, "--config", config]
-    with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as daemon:
+    with subprocess.Popen(command, cwd=cwd, stderr=subprocess.PIPE, text=True) as daemon:
         try:
             yield daemon
         finally:
