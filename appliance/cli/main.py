@@ -120,6 +120,20 @@ def dashboard(state: Annotated[Path, STATE] = DEFAULT_STATE) -> None:
 
 @app.command()
 @explained()
+def audit(
+    state: Annotated[Path, STATE] = DEFAULT_STATE,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object a line, one line an action.")
+    ] = False,
+) -> None:
+    """List who revealed a name, opened, acknowledged, reviewed, resent or erased."""
+    from appliance.cli.audit import audit
+
+    audit(state, as_json=json)
+
+
+@app.command()
+@explained()
 def install(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would be done, and do nothing.")

@@ -11,9 +11,13 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Footer, Static
 
+from appliance.dashboard.feed import Details
 from appliance.dashboard.picture import Picture
-from appliance.dashboard.text import ALARM, DIM, WARN, minute, plain, verdict
+from appliance.dashboard.text import ALARM, DIM, WARN, judged, minute, plain, title, verdict
+from appliance.domain.history import Purpose
+from appliance.domain.states import DeliveryState
 from appliance.ledger.entries import Entry
+from appliance.ledger.reviews import Review
 from appliance.ledger.studies import DeliveryRow, StudyRow
 from appliance.reports import wording
 
@@ -22,6 +26,7 @@ class Detail(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,q", "dismiss", "Back", key_display="esc"),
         Binding("a", "app.acknowledge", "Acknowledge"),
+        Binding("v", "app.review", "Review"),
         Binding("r", "app.retry", "Retry"),
         Binding("s", "app.resend", "Resend"),
         Binding("n", "app.names", "Names"),
@@ -34,16 +39,20 @@ class Detail(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         with Horizontal(id="detail") as frame:
-            frame.border_title = plain(self.study.result.accession or f"series {self.study.series_id}")
+            frame.border_title = plain(title(self.study))
             with VerticalScroll():
                 yield Static(id="facts")
         yield Footer(show_command_palette=False)
 
-    async def show(
-        self, study: StudyRow, series: list[Entry], deliveries: list[DeliveryRow], *, names: bool
-    ) -> None:
+    async def show(self, study: StudyRow, details: Details, *, names: bool) -> None:
         self.study = study
-        lines = [*_verdict(study, names=names), *_findings(study), *_series(series), *_deliveries(deliveries)]
+        lines = [
+            *_verdict(study, details.reviews.get(None)),
+            *_source(study, names=names),
+            *_findings(study, details.reviews),
+            *_series(details.series),
+            *_deliveries(details.deliveries),
+        ]
         self.query_one("#facts", Static).update(Content("\n").join(lines))
         if (preview := study.result.files.get("preview")) != self._preview:
             self._preview = preview
@@ -52,11 +61,11 @@ class Detail(ModalScreen[None]):
                 await self.query_one("#detail").mount(Picture(Path(str(preview))))
 
 
-def _section(title: str) -> Content:
-    return Content("\n") + plain(title, "bold underline")
+def _section(name: str) -> Content:
+    return Content("\n") + plain(name, "bold underline")
 
 
-def _verdict(study: StudyRow, *, names: bool) -> Iterator[Content]:
+def _verdict(study: StudyRow, review: Review | None) -> Iterator[Content]:
     result = study.result
     yield verdict(result.verdict) + plain("  phantom" * result.phantom, DIM)
     yield plain(wording.describe_verdict(result))
@@ -64,21 +73,32 @@ def _verdict(study: StudyRow, *, names: bool) -> Iterator[Content]:
         yield plain(wording.describe_correction(result.replaces), WARN)
     if study.replaced_by:
         yield plain(wording.describe_replacement(study.replaced_by), WARN)
+    elif study.withheld:
+        yield plain(f"Held back: {study.withheld}.", WARN)
     if study.acknowledged_by and study.acknowledged_at:
         yield plain(f"✓ {study.acknowledged_by}, {minute(study.acknowledged_at)}", DIM)
     elif study.needs_acknowledging:
         yield plain("Not acknowledged", ALARM)
-    yield (
-        plain(f"{study.patient.display_name} ({study.patient.id})") if names else plain("Patient hidden", DIM)
-    )
-    yield plain(f"Scanned {study.scanned_at or 'at a time not stated'}", DIM)
+    if review:
+        yield plain("Review: ", DIM) + judged(review)
 
 
-def _findings(study: StudyRow) -> Iterator[Content]:
+def _source(study: StudyRow, *, names: bool) -> Iterator[Content]:
+    patient = study.patient
+    yield plain(f"{patient.display_name} ({patient.id})") if names else plain("Patient hidden", DIM)
+    scanner = f" on {study.scanner}" if study.scanner else ""
+    sender = f", sent by {study.sender}" if study.sender else ""
+    yield plain(f"Scanned {study.scanned_at or 'at a time not stated'}{scanner}{sender}", DIM)
+
+
+def _findings(study: StudyRow, reviews: dict[str | None, Review]) -> Iterator[Content]:
     result = study.result
     if result.findings:
         yield _section("Findings")
-        yield from (plain(f"{n} {wording.describe_finding(f)}") for n, f in enumerate(result.findings, 1))
+    for number, finding in enumerate(result.findings, 1):
+        yield plain(f"{number} {wording.describe_finding(finding)}")
+        if review := reviews.get(finding.id):
+            yield Content("  ") + judged(review)
     if result.limitations or result.warnings:
         yield _section("Limitations")
         yield from (plain(text, WARN) for text in (*result.limitations, *result.warnings))
@@ -110,7 +130,7 @@ def _deliveries(deliveries: list[DeliveryRow]) -> Iterator[Content]:
         when = f" {minute(delivery.tried_at)}" if delivery.tried_at else ""
         note = f": {delivery.note}" if delivery.note else ""
         tries = f" after {delivery.attempts} tries" if delivery.attempts > 1 else ""
-        yield plain(
-            f"{delivery.destination} {delivery.state}{tries}{when}{note}",
-            WARN * (delivery.state != "sent" or bool(note)),
-        )
+        purpose = "" if delivery.purpose is Purpose.RESULT else f" {delivery.purpose}"
+        smooth = delivery.state is DeliveryState.SENT and not note
+        style = DIM if delivery.state is DeliveryState.SUPERSEDED else "" if smooth else WARN
+        yield plain(f"{delivery.destination}{purpose} {delivery.state}{tries}{when}{note}", style)

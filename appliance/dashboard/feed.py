@@ -1,14 +1,16 @@
 """What the dashboard shows, read from the state folder. Every query is bounded, however long the ledger."""
 
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from appliance.ledger import figures, studies
+from appliance.ledger import figures, reviews, studies
 from appliance.ledger.database import reading
 from appliance.ledger.entries import Entry, entries_of_study
+from appliance.ledger.reviews import Agreement, Review
 from appliance.ledger.studies import DeliveryRow, Filter, QueuedSeries, StudyRow
 from appliance.service import requests
 from appliance.service.monitoring.health import Health, read_health
@@ -26,6 +28,15 @@ class Work:
     pending: int
     held: int
     latency: figures.Latency
+    agreement: Agreement
+
+
+@dataclass(frozen=True)
+class Details:
+    series: list[Entry]
+    deliveries: list[DeliveryRow]
+    #: By finding id. That of the verdict is under None.
+    reviews: dict[str | None, Review]
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ def read_pulse(state: Path) -> Pulse:
 
 
 def read_work(state: Path, search: str, shown: Filter) -> Work:
-    # First, so that an acknowledgement is in one place or the other.
+    # The requests are listed first, so that one which is carried out meanwhile is not missed.
     asked = {r.target: r for r in requests.waiting(state) if r.action is requests.Action.ACKNOWLEDGE}
     with reading(state) as db:
         queue, queued = studies.read_queue(db)
@@ -59,12 +70,37 @@ def read_work(state: Path, search: str, shown: Filter) -> Work:
             pending=sum(figures.count_deliveries(db, "pending").values()),
             held=sum(figures.count_deliveries(db, "held").values()),
             latency=figures.read_latency(db),
+            agreement=reviews.read_agreement(db),
         )
 
 
-def read_details(state: Path, study: StudyRow) -> tuple[list[Entry], list[DeliveryRow]]:
+def read_details(state: Path, study: StudyRow) -> Details:
+    """A review shows at once, though the daemon may not have recorded it yet."""
+    asked = list(_reviews_asked(state, study))
     with reading(state) as db:
-        return entries_of_study(db, study.key), studies.read_deliveries(db, study.key)
+        # What was said of an earlier verdict is not said of this one.
+        recorded = [r for r in reviews.read_reviews(db, study.key) if r.verdict is study.result.verdict]
+        return Details(
+            series=entries_of_study(db, study.key),
+            deliveries=studies.read_deliveries(db, study.key),
+            reviews={review.finding_id: review for review in recorded + asked},
+        )
+
+
+def _reviews_asked(state: Path, study: StudyRow) -> Iterator[Review]:
+    for request in requests.waiting(state):
+        if request.review and request.target == study.result_id:
+            judgement, finding_id = request.review
+            yield Review(
+                study=study.key,
+                accession=study.result.accession,
+                study_uid=study.result.study_uid,
+                verdict=study.result.verdict,
+                finding_id=finding_id,
+                judgement=judgement,
+                reviewed_by=request.by,
+                reviewed_at=request.at,
+            )
 
 
 def _as_asked(study: StudyRow, request: requests.Request | None) -> StudyRow:

@@ -11,9 +11,10 @@ from textual.widgets import Static
 _TEXT = """\
 [b]enter[/]  Open the study, as a click does
 [b]a[/]      Acknowledge it, under your user name
+[b]v[/]      Review it: right, wrong, or an embolus missed
 [b]r[/]      Analyse its series again
-[b]s[/]      Send its result to the PACS again
-[b]/[/]      Search by accession, name, ID or date; esc clears
+[b]s[/]      Send its result to the PACS and the worklist again
+[b]/[/]      Search by accession, name, ID, date or #series
 [b]f[/]      Filter by verdict, or by what is undelivered
 [b]n[/]      Show patients' names, for a minute
 [b]t[/]      Light or dark
@@ -24,6 +25,7 @@ o not detected    No all-clear: the scan is still to be read
 [$text-warning]? not assessable[/]  Open it for the cause, and what to do
 [$text-muted]- skipped[/]         No angiogram
 
+Opening a study and showing names go into the audit.
 A time in italics is the result's: the scan states none."""
 
 

@@ -4,16 +4,11 @@ from datetime import datetime, timedelta
 
 from appliance.domain.history import Acknowledged, Overdue, ResendAsked
 from appliance.domain.result import Verdict
-from appliance.ledger.database import OPEN, UNACKNOWLEDGED, Connection, timestamp, transaction
+from appliance.ledger.database import OPEN, UNACKNOWLEDGED, timestamp, transaction
 from appliance.ledger.ledger import Ledger
 
 #: An older alert is not escalated, so that switching escalation on does not page for last year's studies.
 ESCALATED_FOR = timedelta(days=1)
-
-
-def series_of(db: Connection, result_id: int) -> int | None:
-    row = db.execute("SELECT series_id FROM results WHERE id = ?", (result_id,)).fetchone()
-    return int(row[0]) if row else None
 
 
 def acknowledge(ledger: Ledger, result_id: int, by: str, at: datetime) -> None:

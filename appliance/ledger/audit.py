@@ -28,7 +28,13 @@ def record(db: sqlite3.Connection, entry: AuditEntry) -> bool:
     return bool(db.execute(insert, values).rowcount)
 
 
+def series_of(db: sqlite3.Connection, result_id: int) -> tuple[int, ...]:
+    """The id of the result's series, or nothing if that has been deleted."""
+    return tuple(row[0] for row in db.execute("SELECT series_id FROM results WHERE id = ?", (result_id,)))
+
+
 def read_audit(db: sqlite3.Connection) -> Iterator[AuditEntry]:
-    """The oldest first."""
-    for at, user, action, series, detail in db.execute("SELECT at, user, action, series, detail FROM audit"):
-        yield AuditEntry(datetime.fromisoformat(at), user, action, msgspec.json.decode(series), detail)
+    """Yields every entry, the oldest first."""
+    query = "SELECT at, user, action, series, detail FROM audit ORDER BY id"
+    for at, user, action, series, detail in db.execute(query):
+        yield AuditEntry(datetime.fromisoformat(at), user, action, tuple(msgspec.json.decode(series)), detail)

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from appliance.ledger import attention, audit, reviews
-from appliance.ledger.audit import AuditEntry
-from appliance.ledger.database import Connection, transaction
+from appliance.ledger.database import transaction
 from appliance.ledger.ledger import Ledger
-from appliance.ledger.reviews import Judgement
 from appliance.service.requests import Action, Request, waiting
+from appliance.service.trail import entry_for
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +16,7 @@ log = logging.getLogger(__name__)
 def carry_out(ledger: Ledger, state: Path, retry: Callable[[int], None]) -> None:
     for request in waiting(state):
         with transaction(ledger.db):
-            entry = audit_entry(ledger.db, request)
+            entry = entry_for(ledger.db, request)
             # A request that a crash left lying has been carried out already.
             if audit.record(ledger.db, entry):
                 _do(ledger, request, retry)
@@ -28,25 +27,6 @@ def carry_out(ledger: Ledger, state: Path, retry: Callable[[int], None]) -> None
         request.path.unlink(missing_ok=True)
 
 
-def audit_entry(db: Connection, request: Request) -> AuditEntry:
-    if request.action in (Action.RETRY, Action.REVEAL):
-        series = [request.target, *(int(word) for word in request.payload if word.isdecimal())]
-    else:
-        series = [found] if (found := attention.series_of(db, request.target)) else []
-    detail = None
-    if review := review_in(request):
-        detail = f"finding {review[1]}: {review[0]}" if review[1] else review[0].value
-    return AuditEntry(request.at, request.by, request.action, series, detail)
-
-
-def review_in(request: Request) -> tuple[Judgement, str | None] | None:
-    """The judgement and the finding's id, if the request is a review."""
-    match request.action, request.payload:
-        case Action.REVIEW, (judgement, *finding) if judgement in list(Judgement):
-            return Judgement(judgement), next(iter(finding), None)
-    return None
-
-
 def _do(ledger: Ledger, request: Request, retry: Callable[[int], None]) -> None:
     match request.action:
         case Action.ACKNOWLEDGE:
@@ -55,5 +35,5 @@ def _do(ledger: Ledger, request: Request, retry: Callable[[int], None]) -> None:
             attention.resend(ledger, request.target)
         case Action.RETRY:
             retry(request.target)
-        case Action.REVIEW if review := review_in(request):
+        case Action.REVIEW if review := request.review:
             reviews.record(ledger.db, request.target, review[1], review[0], request.by, request.at)

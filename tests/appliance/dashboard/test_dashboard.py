@@ -1,9 +1,11 @@
 """The dashboard under Textual's pilot, on a real ledger."""
 
 import asyncio
+import shutil
 import subprocess
 import time
 from datetime import UTC, datetime
+from getpass import getuser
 
 import pytest
 from PIL import Image, ImageDraw
@@ -14,6 +16,7 @@ from appliance.dashboard.feed import Pulse
 from appliance.domain.about import About
 from appliance.service.monitoring.health import Beat, GpuLoad, Health, Liveness
 from appliance.service.monitoring.heartbeat import Heartbeat
+from appliance.service.trail import read_trail
 from tests.appliance.cli.commands import INSTALLED
 from tests.appliance.peers import program
 from tests.appliance.service.kit import eventually
@@ -113,6 +116,53 @@ def test_search_filter_retry_and_the_mouse(busy):
     drive(busy.root, script)
 
 
+def test_review_shows_at_once_is_recorded_with_its_reader_and_counts_once(busy):
+    async def script(press):
+        await press()
+        assert "not reviewed" in await press("v")
+        screen = await press("w", "y", "down", "w")
+        assert screen.index(f"right, {getuser()}, ") < screen.index(f"wrong, {getuser()}, ")
+        busy.wait(0.25)
+        assert "Agreed: suspected 1/1, findings 0/1." in await press()
+        await press("escape", "down", "down", "enter", "v", "m")
+        busy.wait(0.25)
+        assert "Review: an embolus was missed" in await press("escape")
+        screen = await press("escape")
+        assert "Agreed: suspected 1/1, not detected 0/1, findings 0/1. Missed: 1." in screen
+        assert "; miss" in screen
+
+    drive(busy.root, script)
+
+
+def test_audit_hears_of_each_name_before_it_is_shown(busy):
+    async def script(press):
+        await press()
+        await press("enter", "escape", "n")
+        busy.judge("CLOT", 9)
+        await press()
+        trail = [(entry.action, entry.series) for entry in read_trail(busy.root)]
+        assert trail == [("open", (1,)), ("reveal", (1, 2, 3)), ("reveal", (5,))]
+        await press("n")
+        shutil.rmtree(busy.root / "requests")
+        assert "DOE" not in await press("n")
+        assert "Not acknowledged" in await press("enter")
+
+    drive(busy.root, script)
+
+
+def test_row_gives_the_whole_summary_and_the_year_unless_it_is_this_one(bench):
+    today = datetime.now(UTC).astimezone()
+    bench.judge("CLOT", 1, StudyDate="20190304")
+    bench.judge("CLEAR", 2, StudyDate=f"{today:%Y%m%d}", StudyTime="0905")
+
+    async def script(press):
+        screen = await press()
+        for words in (bench.entries[0].result.summary, "2019-03-04", f" {today:%m-%d} 09:05"):
+            assert words in screen
+
+    drive(bench.root, script)
+
+
 def test_stale_data_and_a_dead_daemon_are_unmistakable(busy, tmp_path):
     async def dead(press):
         screen = await press()
@@ -127,8 +177,8 @@ def test_stale_data_and_a_dead_daemon_are_unmistakable(busy, tmp_path):
 
 @pytest.mark.parametrize(
     ("size", "keys"),
-    [((80, 24), []), ((80, 24), ["t", "enter"]), ((140, 40), ["n"])],
-    ids=["small", "light", "large"],
+    [((80, 24), []), ((80, 24), ["t", "enter"]), ((80, 24), ["v"]), ((140, 40), ["n"])],
+    ids=["small", "light", "review", "large"],
 )
 def test_snapshot(busy, snap_compare, monkeypatch, size, keys):
     then = datetime(2027, 1, 2, 13, 5, tzinfo=UTC)
