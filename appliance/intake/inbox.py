@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -145,8 +146,8 @@ class Inbox:
         families -= {a.series.headers[0].family for key, a in self._arrivals.items() if key not in settled}
         settled = {key: a for key, a in settled.items() if a.series.headers[0].family in families}
         headers = [h for found in self._headers.values() for h in found if h.family not in families]
-        # One header of each is enough to keep a stray beside it from passing for a series.
-        found = group_series([*self._less_resent(headers), *(a.series.headers[0] for a in settled.values())])
+        samples = [header for arrival in settled.values() for header in _sample(arrival.series)]
+        found = group_series([*self._less_resent(headers), *samples])
         fresh = {s.key: self._arrival(self._without_old_strays(s)) for s in found if s.key not in settled}
         return dict(sorted((settled | fresh).items(), key=lambda item: item[1].began_ns))
 
@@ -211,6 +212,17 @@ class Inbox:
     def _file(self, header: Header) -> File:
         version, live = self._versions[header.path], header.path.parent not in self._recalled
         return File(live, version.changed_ns, _stamp(header, version), header)
+
+
+def _sample(series: Series) -> list[Header]:
+    """Enough of a series to keep a stray beside it from passing for another.
+
+    It takes two positions: lone slices of several series would be joined, as one scan with scattered UIDs.
+    """
+    first = series.headers[0]
+    places = {image.position_lps for image in first.slices}
+    apart = (h for h in series.headers if h.key == first.key and {s.position_lps for s in h.slices} - places)
+    return [first, *islice(apart, 1)]
 
 
 def _only(series: Series, headers: list[Header]) -> Series:

@@ -8,6 +8,7 @@ from appliance.imaging.files import read_headers
 from appliance.imaging.reader import read_volume
 from appliance.intake import inbox as module
 from appliance.intake.inbox import WHOLE, Inbox
+from tests.appliance.imaging.scans import edit
 from tests.appliance.service.kit import SLICES, write_tiny
 
 
@@ -113,3 +114,11 @@ def test_archived_slices_join_only_a_series_that_is_surely_the_same(tmp_path, fr
     inbox = Inbox(tmp_path / "inbox")
     inbox.recall([tmp_path / "archive"])
     assert only(inbox).series.slices == slices
+
+
+def test_finished_series_of_one_protocol_do_not_add_up_to_another(tmp_path):
+    inbox = Inbox(tmp_path)
+    for seed in range(12):
+        files = write_tiny(tmp_path / str(seed), seed=seed)
+        edit(files, lambda image, z, seed=seed: setattr(image, "ImagePositionPatient", [0, 0, z + seed]))
+        assert len(inbox.rescan()) == seed + 1
