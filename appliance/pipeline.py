@@ -14,7 +14,7 @@ from appliance.analysis.arteries.tree import ArteryTree
 from appliance.analysis.emboli.candidates import Detection, Detector, Embolus, Search
 from appliance.analysis.emboli.detector import search_along_arteries, search_with_detector_alone
 from appliance.analysis.emboli.grading import Grading, grade
-from appliance.analysis.evidence import Analysis, Evidence
+from appliance.analysis.evidence import Analysis, Evidence, Lumen
 from appliance.analysis.papers.em.search import search_by_em
 from appliance.analysis.papers.slices import search_slices
 from appliance.analysis.quality import gate
@@ -123,7 +123,10 @@ class Analyser:
             warnings=tuple(dict.fromkeys(filter(None, (*self.warnings, seen.gpu_fault)))),
             timings_ms=stages.timings_ms,
         )
-        return Analysis(result, volume, Evidence(seen.emboli, seen.chest) if volume else None)
+        if volume is None:
+            return Analysis(result)
+        arteries = Lumen.of(seen.tree, volume) if seen.tree and seen.emboli else None
+        return Analysis(result, volume, Evidence(seen.emboli, seen.chest, arteries))
 
     def examine(self, volume: Volume, stages: Stages | None = None) -> Assessment:
         """If the GPU fails, the CPU finishes this scan."""

@@ -1,19 +1,55 @@
 """A result, with what it takes to draw it."""
 
+import zlib
 from dataclasses import dataclass
 from math import prod
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
+from appliance.analysis.arteries.tree import ArteryTree
 from appliance.analysis.emboli.candidates import Embolus
-from appliance.domain.result import Finding, Result
+from appliance.domain.result import Finding, Point, Result
 from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
+from engines.arrays import Array
+
+#: A traced voxel that is darker than this is mostly lung, and would only blur the picture of the tree.
+DARKEST_ARTERY_HU = -150
 
 _StoredGrid = tuple[tuple[int, int, int], list[list[float]]]
-_Stored = tuple[list[tuple[Finding, _StoredGrid, bytes]], _StoredGrid | None]
+
+
+class Lumen(NamedTuple):
+    """The voxels of the artery tree, on an upright grid."""
+
+    grid: Grid
+    mask: Array
+
+    @classmethod
+    def of(cls, tree: ArteryTree, volume: Volume) -> Self:
+        hu = volume.hu[volume.grid.nearest_voxels(tree.grid.to_lps(tree.voxels_zyx))]
+        mask = np.zeros(tree.grid.shape_zyx, bool)
+        mask[tuple(tree.voxels_zyx.T)] = hu >= DARKEST_ARTERY_HU
+        return cls(tree.grid, mask)
+
+
+class _StoredEmbolus(msgspec.Struct, array_like=True):
+    finding: Finding
+    grid: _StoredGrid
+    bits: bytes
+    proximal_mm: Point | None = None
+
+
+class _Stored(msgspec.Struct, array_like=True):
+    """Ledgers keep these, so a new field goes last and has a default."""
+
+    emboli: list[_StoredEmbolus]
+    chest: _StoredGrid | None
+    version: int = 1
+    #: Its bits are deflated.
+    arteries: tuple[_StoredGrid, bytes] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,20 +58,26 @@ class Evidence:
 
     emboli: tuple[Embolus, ...] = ()
     chest: Grid | None = None
+    #: Kept only where there are emboli to show in it.
+    arteries: Lumen | None = None
 
     def encode(self) -> bytes:
-        """A few kilobytes. Ledgers keep these."""
-        emboli = [(e.finding, _store(e.grid), np.packbits(e.mask).tobytes()) for e in self.emboli]
-        return msgspec.msgpack.encode((emboli, self.chest and _store(self.chest)))
+        """Some tens of kilobytes with the arteries, and a few hundred bytes without findings."""
+        emboli = [
+            _StoredEmbolus(e.finding, _store(e.grid), _pack(e.mask), e.proximal_mm) for e in self.emboli
+        ]
+        stored = _Stored(emboli, _store(self.chest) if self.chest else None)
+        if self.arteries:
+            stored.arteries = _store(self.arteries.grid), zlib.compress(_pack(self.arteries.mask), 1)
+        return msgspec.msgpack.encode(stored)
 
     @classmethod
     def decode(cls, data: bytes) -> Self:
-        stored, chest = msgspec.msgpack.decode(data, type=_Stored)
-        emboli = []
-        for finding, (shape, affine), bits in stored:
-            mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=prod(shape)).reshape(shape)
-            emboli.append(Embolus(finding, Grid(shape, np.array(affine)), mask.view(bool)))
-        return cls(tuple(emboli), Grid(chest[0], np.array(chest[1])) if chest else None)
+        stored, arteries = msgspec.msgpack.decode(data, type=_Stored), None
+        emboli = tuple(Embolus(e.finding, *_unpack(e.grid, e.bits), e.proximal_mm) for e in stored.emboli)
+        if stored.arteries:
+            arteries = Lumen(*_unpack(stored.arteries[0], zlib.decompress(stored.arteries[1])))
+        return cls(emboli, _restore(stored.chest) if stored.chest else None, arteries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +94,17 @@ class Analysis:
 
 def _store(grid: Grid) -> _StoredGrid:
     return grid.shape_zyx, grid.affine.tolist()
+
+
+def _restore(stored: _StoredGrid) -> Grid:
+    return Grid(stored[0], np.array(stored[1]))
+
+
+def _pack(mask: Array) -> bytes:
+    return np.packbits(mask).tobytes()
+
+
+def _unpack(stored: _StoredGrid, bits: bytes) -> tuple[Grid, Array]:
+    grid = _restore(stored)
+    mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=prod(grid.shape_zyx))
+    return grid, mask.reshape(grid.shape_zyx).view(bool)

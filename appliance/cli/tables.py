@@ -13,13 +13,13 @@ from appliance.domain.result import NOTICE, Result, Verdict
 from appliance.domain.states import SeriesState
 from appliance.ledger.entries import Entry
 from appliance.reports.wording import (
-    NOT_DETECTED_CAUTION,
     UNDELIVERED,
     VERDICT_LABELS,
     describe_correction,
     describe_finding,
     describe_point,
     describe_replacement,
+    describe_severity,
     printable,
 )
 
@@ -113,10 +113,10 @@ def _verdict(result: Result) -> Iterator[Line]:
 def _details(result: Result) -> Iterator[Line]:
     if result.replaces and (result.replaces.other_patient or result.replaces.other_accession):
         yield describe_correction(result.replaces), "bold yellow"
-    if result.verdict is Verdict.NOT_DETECTED:
-        yield NOT_DETECTED_CAUTION, ""
-    if result.reason:
-        yield result.reason, ""
+    # With a reason, the summary would only repeat the verdict beside it.
+    yield result.reason or result.summary, "bold" if result.findings else ""
+    for sentence in describe_severity(result):
+        yield sentence, ""
     for finding in result.findings:
         yield describe_finding(finding), ""
         yield f"  {describe_point(finding)}", "dim"

@@ -58,7 +58,8 @@ class Detail(ModalScreen[None]):
             self._preview = preview
             await self.query(Picture).remove()
             if preview:
-                await self.query_one("#detail").mount(Picture(Path(str(preview))))
+                picture = Picture(Path(str(preview)), sides_known=study.result.quality.sides_known)
+                await self.query_one("#detail").mount(picture)
 
 
 def _section(name: str) -> Content:
@@ -68,7 +69,8 @@ def _section(name: str) -> Content:
 def _verdict(study: StudyRow, review: Review | None) -> Iterator[Content]:
     result = study.result
     yield verdict(result.verdict) + plain("  phantom" * result.phantom, DIM)
-    yield plain(wording.describe_verdict(result))
+    yield plain(result.summary)
+    yield from map(plain, wording.describe_severity(result))
     if result.replaces:
         yield plain(wording.describe_correction(result.replaces), WARN)
     if study.replaced_by:

@@ -10,17 +10,21 @@ from textual.widget import Widget
 
 from appliance.reports.wording import MARK
 
+_LETTER = Style(color="white", bgcolor="black", bold=True)
+
 
 class Picture(Widget):
-    def __init__(self, path: Path) -> None:
+    """The letters in the image are too small to survive, so R and L are written as text."""
+
+    def __init__(self, path: Path, *, sides_known: bool) -> None:
         super().__init__()
-        self._path = path
+        self._path, self._sides_known = path, sides_known
         self._lines: list[Strip] = []
 
     def on_resize(self) -> None:
         side = min(self.size.width, 2 * self.size.height) // 2 * 2
         try:
-            self._lines = _draw(self._path, side) if side else []
+            self._lines = _draw(self._path, side, self._sides_known) if side else []
         except OSError:
             self._lines = [Strip([Segment("The key image cannot be read.", self.rich_style)])]
         self.refresh()
@@ -30,7 +34,7 @@ class Picture(Widget):
         return line.adjust_cell_length(self.size.width, self.rich_style)
 
 
-def _draw(path: Path, side: int) -> list[Strip]:
+def _draw(path: Path, side: int, sides_known: bool) -> list[Strip]:
     from PIL import Image, ImageChops  # Slow to load, and seldom needed.
 
     with Image.open(path) as stored:
@@ -46,7 +50,10 @@ def _draw(path: Path, side: int) -> list[Strip]:
         at = 3 * (y * side + x)
         return Color.from_rgb(*pixels[at : at + 3])
 
-    return [
-        Strip([Segment("▀", Style.from_color(colour(x, y), colour(x, y + 1))) for x in range(side)])
+    rows = [
+        [Segment("▀", Style.from_color(colour(x, y), colour(x, y + 1))) for x in range(side)]
         for y in range(0, side, 2)
     ]
+    if sides_known:
+        rows[side // 4][0], rows[side // 4][-1] = Segment("R", _LETTER), Segment("L", _LETTER)
+    return list(map(Strip, rows))

@@ -226,14 +226,15 @@ def _site(findings: Sequence[Finding], extent: Extent) -> str:
         what = "pulmonary trunk embolus"
     elif worst.artery and worst.level == "central":
         both = {"left main", "right main"} <= {finding.artery for finding in findings}
-        what = "main artery emboli" if both else f"{worst.artery} artery embolus"
+        named = "both main arteries" if both else f"{worst.artery} artery"
+        what = f"central emboli ({named})" if len(findings) > 1 else f"{named} embolus"
     else:
         what = f"{extent.level} {'emboli' if len(findings) > 1 else 'embolus'}"
     if extent.sides == "bilateral":
         where = "both lungs"
     elif all(finding.artery == worst.artery for finding in findings) and "lobe" in (worst.artery or ""):
         where = str(worst.artery)
-    elif all(finding.artery == "trunk" for finding in findings):
+    elif worst.level == "central" and {finding.artery for finding in findings} == {worst.artery} - {None}:
         return what.capitalize()
     else:
         where = f"{extent.sides} lung" if extent.sides else "side unknown"

@@ -55,6 +55,7 @@ class Header:
     study: Study = field(default_factory=Study)
     #: The scanner's station name, or else its model.
     scanner: str = ""
+    series_number: float | None = None
     #: Why a file that may hold a scan is not read, and what to do.
     unopened: str | None = None
     #: What the system said, if it would not let the file be read.
@@ -86,6 +87,7 @@ def describe(source: Source, found: Outline, checksum: int) -> Header:
         refusal=kinds.object_refusal(file),
         traits=kinds.Traits.of(file),
         study=Study.of(file),
+        series_number=file.number("SeriesNumber"),
         scanner=file.text("StationName") or file.text("ManufacturerModelName"),
     )
     if header.refusal and (found.whole or found.pixel_offset):

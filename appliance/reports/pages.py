@@ -1,129 +1,112 @@
-"""The key images: a summary, then a page for each finding. They show no patient identifier."""
+"""Lays out the key images: a summary, the heart, then a page for each finding. They name no patient."""
 
 import textwrap
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
 from PIL import Image, ImageDraw
 
-from appliance.analysis.emboli.candidates import Embolus
-from appliance.analysis.evidence import Analysis
-from appliance.domain.result import Finding, Result, Verdict
-from appliance.imaging.volume import Volume
-from appliance.reports import views, wording
-from appliance.reports.views import AXIAL, CORONAL, INK, SAGITTAL, View, font
+from appliance.domain.result import Result, Verdict
+from appliance.reports import wording
+from appliance.reports.pictures import SIDE, Figure, Pictures
+from appliance.reports.views import INK, Colour, font, window_for
 from appliance.reports.wording import MARK
 
 SIZE = (1048, 1148)
-#: The largest findings get a page. All are in the SEG, the SR and the JSON.
-MAX_PAGES = 12
 #: `not_detected` is not green: it is no all-clear.
 BANNERS = {Verdict.SUSPECTED: (176, 28, 28), Verdict.NOT_ASSESSABLE: (140, 92, 0)}
 _PLAIN, _DIM = (52, 62, 76), (160, 166, 174)
-_TOP, _BOTTOM, _GAP = 76, 1108, 8
-_VIEW, _OVERVIEW = 512, 900
+_TOP, _BOTTOM, _GAP, _MARGIN = 76, 1108, 8, 24
 
 
-@dataclass(frozen=True, eq=False)
-class Figure:
-    """One finding, seen from three sides."""
+class _Line(NamedTuple):
+    text: str
+    size: int = 20
+    colour: Colour = INK
 
-    title: str
-    place: str
-    #: The whole axial slice; then axial, coronal and sagittal from close by.
-    views: tuple[Image.Image, ...]
-
-
-@dataclass(frozen=True, eq=False)
-class Pictures:
-    overview: Image.Image | None
-    figures: tuple[Figure, ...]
+    @property
+    def height(self) -> int:
+        return round(1.4 * self.size)
 
 
-def draw_pictures(analysis: Analysis) -> Pictures:
-    volume, evidence = analysis.volume, analysis.evidence
-    if volume is None or evidence is None:
-        return Pictures(None, ())
-    window = views.window_for(analysis.result.quality.artery_hu)
-    low, high = (evidence.chest or volume.grid).bounds_lps()
-
-    def figure(number: int, embolus: Embolus) -> Figure:
-        point = np.array(embolus.finding.point_mm)
-        field_mm = float(np.clip(2 * max(embolus.mask.shape * embolus.grid.spacing_mm), 100, 150))
-        whole = View(AXIAL, np.r_[(low + high)[:2] / 2, point[2]], float((high - low)[:2].max()) + 30, _VIEW)
-        close = (View(plane, point, field_mm, _VIEW) for plane in (AXIAL, CORONAL, SAGITTAL))
-        return Figure(
-            f"Finding {number} of {len(evidence.emboli)}: {wording.describe_finding(embolus.finding)}",
-            f"{describe_image(volume, embolus.finding)}; window {window[1]}, level {window[0]}",
-            tuple(views.draw_section(view, volume, embolus, window) for view in (whole, *close)),
-        )
-
-    return Pictures(
-        views.draw_overview(volume, evidence.chest, evidence.emboli, _OVERVIEW),
-        tuple(figure(number, embolus) for number, embolus in enumerate(evidence.emboli[:MAX_PAGES], 1)),
-    )
+def lay_out_pages(result: Result, pictures: Pictures) -> list[Image.Image]:
+    pages = [_summary(result, pictures)]
+    if pictures.heart and result.heart:
+        pages.append(_figure(result, pictures.heart))
+        lines = _wrapped(map(_Line, wording.describe_heart(result.heart)), SIDE)
+        _write(pages[-1], lines, (SIDE + 2 * _GAP + _MARGIN, _TOP + SIDE + _GAP + _MARGIN))
+    return [*pages, *(_figure(result, figure) for figure in pictures.findings)]
 
 
-def describe_image(volume: Volume, finding: Finding) -> str:
-    """Where to scroll to in the source series."""
-    z = int(volume.grid.nearest_voxels(finding.point_mm)[0])
-    image, level = volume.images[z], f"at {finding.point_mm[2]:.1f} mm"
-    return f"image {image.number} {level}" if image and image.number is not None else f"slice {level}"
-
-
-def lay_out_pages(analysis: Analysis, pictures: Pictures) -> list[Image.Image]:
-    return [_summary(analysis, pictures), *(_finding(analysis.result, figure) for figure in pictures.figures)]
-
-
-def _summary(analysis: Analysis, pictures: Pictures) -> Image.Image:
-    page = _page(analysis.result, wording.HEADLINES[analysis.result.verdict], "")
-    draw, y = ImageDraw.Draw(page), _TOP + 14
-    for text, colour, size in _paragraphs(analysis):
-        for line in textwrap.wrap(text, 2000 // size):
-            draw.text((24, y), line, colour, font(size))
-            y += round(1.3 * size)
-        y += 6
-    if pictures.overview and (side := min(_BOTTOM - y, _OVERVIEW)) > 0:
-        page.paste(pictures.overview.resize((side, side)), ((SIZE[0] - side) // 2, y))
+def _summary(result: Result, pictures: Pictures) -> Image.Image:
+    """What must be read stands above the pictures, which shrink or go if it leaves them too little room."""
+    page = _page(result, wording.HEADLINES[result.verdict], "")
+    y = _write(page, _wrapped(_lead(result), SIZE[0]), (_MARGIN, _TOP + _GAP)) + _GAP
+    if (side := min(SIDE, _BOTTOM - y)) > 0 and pictures.overview:
+        left = (SIZE[0] + _GAP - len(pictures.overview) * (side + _GAP)) // 2
+        for index, picture in enumerate(pictures.overview):
+            page.paste(picture.resize((side, side)), (left + index * (side + _GAP), y))
+        y += side + 2 * _GAP
+    lines = _wrapped(_details(result, pictures.findings), SIZE[0])
+    rest = _Line("The structured report lists the rest.", colour=_DIM)
+    room = max((_BOTTOM - y) // rest.height, 0)
+    _write(page, lines if len(lines) <= room else [*lines[: room - 1], rest][:room], (_MARGIN, y))
     return page
 
 
-def _paragraphs(analysis: Analysis) -> Iterator[tuple[str, tuple[int, int, int], int]]:
-    """Each with its colour and size."""
-    result, volume = analysis.result, analysis.volume
+def _lead(result: Result) -> Iterator[_Line]:
     if result.replaces:
-        yield wording.describe_correction(result.replaces), MARK, 22
-    yield wording.describe_verdict(result), INK, 26
+        yield _Line(wording.describe_correction(result.replaces), 22, MARK)
+    yield _Line(result.summary, 28 if result.findings else 24)
     for limitation in result.limitations:
-        yield f"Limitation: {limitation}", MARK, 20
-    trunk = f", {result.quality.artery_hu} HU in the pulmonary trunk" if result.quality.artery_hu else ""
-    yield f"{result.slices} slices{trunk}", _DIM, 20
-    for number, finding in enumerate(result.findings[:MAX_PAGES], 1):
-        where = f"; {describe_image(volume, finding)}" if volume else ""
-        yield f"{number}.  {wording.describe_finding(finding)}{where}", INK, 20
-    if len(result.findings) > MAX_PAGES:
-        yield "The structured report lists the rest.", _DIM, 20
+        yield _Line(f"Limitation: {limitation}", colour=MARK)
 
 
-def _finding(result: Result, figure: Figure) -> Image.Image:
-    page = _page(
-        result, figure.title, figure.place + "; see the summary for limitations" * bool(result.limitations)
-    )
+def _details(result: Result, figures: Sequence[Figure]) -> Iterator[_Line]:
+    yield from map(_Line, wording.describe_severity(result))
+    yield _Line(wording.describe_scan(result), colour=_DIM)
+    for number, finding in enumerate(result.findings, 1):
+        place = f"; {figures[number - 1].place}" if number <= len(figures) else ""
+        yield _Line(f"{number}.  {wording.describe_finding(finding)}{place}")
+
+
+def _figure(result: Result, figure: Figure) -> Image.Image:
+    level, width = window_for(result.quality.artery_hu)
+    caution = "; see the summary for limitations" if result.limitations else ""
+    page = _page(result, figure.title, f"{figure.place}; window {width}, level {level}{caution}")
     for index, picture in enumerate(figure.views):
         row, column = divmod(index, 2)
-        page.paste(picture, (_GAP + column * (_VIEW + _GAP), _TOP + row * (_VIEW + _GAP)))
+        page.paste(picture, (_GAP + column * (SIDE + _GAP), _TOP + row * (SIDE + _GAP)))
     return page
 
 
 def _page(result: Result, title: str, subtitle: str) -> Image.Image:
-    page = Image.new("RGB", SIZE)
+    page, right = Image.new("RGB", SIZE), SIZE[0] - _MARGIN
     draw = ImageDraw.Draw(page)
     draw.rectangle((0, 0, SIZE[0], _TOP - _GAP), BANNERS.get(result.verdict, _PLAIN))
-    draw.text((24, 22 if subtitle else 34), title, "white", font(26 if subtitle else 36), "lm")
-    draw.text((24, 52), subtitle, "white", font(18), "lm")
-    draw.text((SIZE[0] - 24, 34), "PHANTOM" if result.phantom else "Clotwatch", "white", font(22), "rm")
+    draw.text((_MARGIN, 22 if subtitle else 34), title, "white", font(24 if subtitle else 36), "lm")
+    draw.text((_MARGIN, 52), subtitle, "white", font(18), "lm")
+    draw.text((right, 34), "PHANTOM" if result.phantom else "Clotwatch", "white", font(22), "rm")
     made = f"Model {result.model} {result.model_version}, {wording.local_time(result.finished_at)}"
-    draw.text((24, _BOTTOM + 20), result.notice, INK, font(18), "lm")
-    draw.text((SIZE[0] - 24, _BOTTOM + 20), made, _DIM, font(16), "rm")
+    draw.text((_MARGIN, _BOTTOM + 20), result.notice, INK, font(18), "lm")
+    draw.text((right, _BOTTOM + 20), made, _DIM, font(16), "rm")
     return page
+
+
+def _wrapped(lines: Iterable[_Line], width: int) -> list[_Line]:
+    """A letter is at most about half as wide as its font's size."""
+    room = 2 * (width - 2 * _MARGIN)
+    return [
+        line._replace(text=part) for line in lines for part in textwrap.wrap(line.text, room // line.size)
+    ]
+
+
+def _write(page: Image.Image, lines: Iterable[_Line], at: tuple[int, int]) -> int:
+    """Writes those that fit above the page's foot, and returns where the next would go."""
+    draw, (x, y) = ImageDraw.Draw(page), at
+    for line in lines:
+        if y + line.height > _BOTTOM:
+            break
+        draw.text((x, y), line.text, line.colour, font(line.size))
+        y += line.height
+    return y

@@ -9,12 +9,12 @@ from PIL import Image
 from appliance.domain.result import Result
 from appliance.imaging.study import Study
 from appliance.reports import wording
-from appliance.reports.pages import Pictures
+from appliance.reports.pictures import Pictures
 
 
 def _data_url(picture: Image.Image) -> str:
     encoded = BytesIO()
-    picture.resize((512, 512)).save(encoded, "JPEG", quality=92, subsampling=0)
+    picture.save(encoded, "JPEG", quality=92, subsampling=0)
     return f"data:image/jpeg;base64,{b64encode(encoded.getvalue()).decode()}"
 
 

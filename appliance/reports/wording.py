@@ -1,8 +1,19 @@
 """How results read to a person, wherever they are shown."""
 
+import re
+from collections.abc import Iterator
 from datetime import datetime
 
-from appliance.domain.result import Finding, Replaced, Result, Verdict, millilitres
+from appliance.domain.result import (
+    STRAINED_RATIO,
+    Caliper,
+    Finding,
+    Heart,
+    Replaced,
+    Result,
+    Verdict,
+    millilitres,
+)
 from appliance.errors import ClotwatchError
 from engines.errors import EngineError
 
@@ -23,12 +34,14 @@ HEADLINES = {
 MARK = (255, 196, 0)
 UNDELIVERED = {"pending": "not yet delivered", "held": "held back"}
 READ_UNAIDED = "have the scan read without it, and report this"
-NOT_DETECTED_CAUTION = "No embolus was detected; the scan still needs a radiologist's reading."
+CALIPER_NAMES = {"rv": "RV", "lv": "LV", "trunk": "PA trunk"}
+#: The characters that could steer a terminal or reorder a line: controls, surrogates and bidirectional marks.
+_STEERING = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """The text with control and bidirectional characters spelt out, so that it cannot steer a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return _STEERING.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def describe_site(finding: Finding) -> str:
@@ -45,17 +58,30 @@ def describe_finding(finding: Finding) -> str:
     return f"{describe_site(finding)}, {millilitres(finding.volume_ml)}, score {finding.score:.2f}"
 
 
-def describe_total(result: Result) -> str:
-    count, volume_ml = len(result.findings), sum(finding.volume_ml for finding in result.findings)
-    return f"{count} finding{'s' * (count != 1)}, {millilitres(volume_ml)} in all"
+def describe_severity(result: Result) -> Iterator[str]:
+    """The sentences that stand under the summary: the clot burden, and the heart."""
+    if result.extent and (percent := result.extent.obstruction_percent) is not None:
+        yield f"Obstruction about {percent}% (an estimate of Qanadli's index)."
+    if result.heart:
+        yield from describe_heart(result.heart)
 
 
-def describe_verdict(result: Result) -> str:
-    """One sentence to stand under the verdict."""
-    if result.verdict is Verdict.SUSPECTED:
-        return result.summary
-    reason = result.reason or NOT_DETECTED_CAUTION
-    return f"{reason[0].upper()}{reason[1:].removesuffix('.')}."
+def describe_heart(heart: Heart) -> Iterator[str]:
+    if heart.calipers:
+        yield f"{', '.join(map(describe_caliper, heart.calipers))}."
+    if heart.strained:
+        yield f"The RV/LV ratio is raised ({STRAINED_RATIO} or more), which suggests right heart strain."
+    if heart.reason:
+        yield f"Not measured: {heart.reason.removesuffix('.')}."
+
+
+def describe_caliper(caliper: Caliper) -> str:
+    return f"{CALIPER_NAMES[caliper.site]} {caliper.length_mm:.0f} mm"
+
+
+def describe_scan(result: Result) -> str:
+    trunk = f", {result.quality.artery_hu} HU in the pulmonary trunk" if result.quality.artery_hu else ""
+    return f"{result.slices} slices{trunk}."
 
 
 def describe_correction(replaced: Replaced) -> str:

@@ -15,7 +15,7 @@ from appliance.imaging.grid import Grid
 from appliance.imaging.series import Series
 from appliance.pipeline import Analyser, open_analyser
 from appliance.reports import views
-from appliance.reports.pages import draw_pictures
+from appliance.reports.pictures import draw_pictures
 from export.validation.outcomes import DISAGREEMENTS, Outcome, agreement_of
 
 _SIDE = 384
@@ -79,9 +79,9 @@ def _draw_key_image(analysis: Analysis) -> bytes:
         picture = Image.new("RGB", (2 * _SIDE, _SIDE))
         for panel, (centre, field_mm) in enumerate(zip((middle, point), _FIELDS_MM, strict=True)):
             view = views.View(views.AXIAL, centre, field_mm, _SIDE)
-            picture.paste(views.draw_section(view, volume, shown, window), (panel * _SIDE, 0))
-    elif overview := draw_pictures(analysis).overview:
-        picture = overview.resize((_SIDE, _SIDE))
+            picture.paste(views.draw_section(view, volume, window, [shown]), (panel * _SIDE, 0))
+    elif overview := draw_pictures(analysis, None).overview:
+        picture = overview[0].resize((_SIDE, _SIDE))
     else:
         return b""
     encoded = BytesIO()

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from appliance.analysis.arteries.naming import MAIN, NamedTree
 from appliance.analysis.arteries.places import Place
@@ -21,9 +20,11 @@ SADDLE_GAP_MM = 20
 #: A saddle has at least this many voxels in each main artery.
 SADDLE_VOXELS = 10
 #: A voxel holds contrast from this far on the way from blood to the trunk's attenuation. A rim is blurred.
-_OPEN_FROM = 0.4
+_OPEN_FROM = 0.3
 #: Clot fills at least this share of an artery that it occludes. A thin artery is dark without any.
-_OCCLUDING_SHARE = 0.3
+_PLUG_SHARE = 0.3
+#: An artery is cut off if less than this share of it holds contrast, leaving out what is blurred with lung.
+_DARK_SHARE, _WALL_HU = 0.1, -100
 _NARROWED, _OCCLUDED, _HIGHEST_INDEX = 1, 2, 40
 
 
@@ -61,29 +62,15 @@ def obstruction_percent(arteries: NamedTree, clots: Sequence[Place], volume: Vol
 
 
 def _cut_off(tree: ArteryTree, clots: Sequence[Place], volume: Volume, lumen_hu: float) -> NDArray[np.bool_]:
-    """The nodes in or just beyond a clot that no channel of contrast joins to the artery before it."""
+    """The nodes in a plug of clot, or just beyond one, that contrast does not reach."""
     count, parent = len(tree.parent), np.maximum(tree.parent, 0)
     clot_voxels = np.bincount(np.concatenate([clot.nodes for clot in clots]), minlength=count)
-    clotted = clot_voxels > 0
-    # A node's inlet is the nearest node before it that has no clot.
-    inlet = tree.most_before(np.where(clotted, 0, np.arange(count)))[parent]
-    judged = clotted | clotted[parent]
-
-    around = (judged | np.isin(np.arange(count), inlet[judged]))[tree.voxel_node]
-    voxels_zyx, nodes = tree.voxels_zyx[around], tree.voxel_node[around]
-    hu = volume.hu[volume.grid.nearest_voxels(tree.grid.to_lps(voxels_zyx))]
-    is_open = ~clotted[nodes] | (hu > BLOOD_HU + _OPEN_FROM * (lumen_hu - BLOOD_HU))
-    channels, nodes = _channels(voxels_zyx, is_open)[is_open], nodes[is_open]
-    joined = np.isin(channels * count + inlet[nodes], channels * count + nodes)
-
-    filled = clot_voxels >= _OCCLUDING_SHARE * np.bincount(tree.voxel_node, minlength=count)
-    behind_plug = tree.most_before(np.where(filled, np.arange(count), -1)) >= inlet
-    return np.asarray(judged & behind_plug & (np.bincount(nodes[joined], minlength=count) == 0))
-
-
-def _channels(voxels_zyx: NDArray[np.intp], is_open: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """Numbers the connected pieces of the open voxels."""
-    at = tuple((voxels_zyx - voxels_zyx.min(axis=0)).T)
-    box = np.zeros(np.ptp(voxels_zyx, axis=0) + 1, bool)
-    box[at] = is_open
-    return np.asarray(ndimage.label(box)[0][at], np.intp)
+    plugged = clot_voxels >= _PLUG_SHARE * np.bincount(tree.voxel_node, minlength=count)
+    judged = plugged | plugged[parent] | plugged[parent[parent]]
+    inside = judged[tree.voxel_node]
+    hu = volume.hu[volume.grid.nearest_voxels(tree.grid.to_lps(tree.voxels_zyx[inside]))]
+    bright, solid = (
+        np.bincount(tree.voxel_node[inside], hu > least_hu, count)
+        for least_hu in (BLOOD_HU + _OPEN_FROM * (lumen_hu - BLOOD_HU), _WALL_HU)
+    )
+    return np.asarray(bright < _DARK_SHARE * solid)

@@ -58,15 +58,19 @@ class Embolus:
         return self.proximal_mm or self.finding.point_mm
 
     def on(self, grid: Grid) -> tuple[tuple[slice, ...], Array]:
-        """The box of another grid around it, and its voxels there."""
+        """The box of another grid around it, and its voxels there: at least one."""
+        region, mask = self.in_section(grid)
+        # A small clot may lie between two thick slices.
+        mask[grid.crop(region).nearest_voxels(self.finding.point_mm)] |= not mask.any()
+        return region, mask
+
+    def in_section(self, grid: Grid) -> tuple[tuple[slice, ...], Array]:
+        """The same for a grid that may miss it."""
         padded = self.grid.crop(tuple(slice(-1, size + 1) for size in self.mask.shape))
         region = grid.region_around(padded)
         target = grid.crop(region)
         inside = np.pad(self.mask, 1).astype(np.int16)
-        mask = resample(inside, target.index_map(padded), target.shape_zyx) >= 0.5
-        # A small clot may lie between two thick slices.
-        mask[target.nearest_voxels(self.finding.point_mm)] |= not mask.any()
-        return region, mask
+        return region, resample(inside, target.index_map(padded), target.shape_zyx) >= 0.5
 
 
 @dataclass(frozen=True, eq=False)

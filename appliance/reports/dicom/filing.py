@@ -1,5 +1,6 @@
 """Where a result's objects are filed, and by whom they say they were made."""
 
+import re
 from importlib.metadata import version
 from typing import Any
 
@@ -81,9 +82,7 @@ class Filing:
 
     @property
     def model(self) -> str:
-        return "".join(c if c.isascii() and (c.isalnum() or c in " .-") else "_" for c in self.result.model)[
-            :64
-        ]
+        return re.sub(r"[^A-Za-z0-9 .-]", "_", self.result.model)[:64]
 
     @property
     def device_uid(self) -> UID:
@@ -93,7 +92,12 @@ class Filing:
     @property
     def algorithm(self) -> AlgorithmIdentificationSequence:
         family = codes.DCM.ArtificialIntelligence
-        return AlgorithmIdentificationSequence(self.model, family, self.result.model_version or "none")
+        return AlgorithmIdentificationSequence(MANUFACTURER, family, self.algorithm_version)
+
+    @property
+    def algorithm_version(self) -> str:
+        """The release, the model and its version, in the 64 characters that DICOM allows."""
+        return f"{version('clotwatch')} {self.model[:32]} {self.result.model_version}"[:64].strip()
 
     def _equipment(self) -> ContributingEquipment:
         equipment = ContributingEquipment(

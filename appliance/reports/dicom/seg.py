@@ -6,17 +6,14 @@ import numpy as np
 from highdicom.seg import Segmentation, SegmentDescription
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
-from pydicom.sr.coding import Code
 
 from appliance.analysis.emboli.candidates import Embolus
 from appliance.imaging.grid import Grid
+from appliance.reports.dicom.codes import EMBOLUS, artery_of
 from appliance.reports.dicom.filing import Filing
 from appliance.reports.dicom.sources import Sources
 from appliance.reports.wording import describe_site
 from engines.arrays import Array
-
-EMBOLUS = Code("55584005", "SCT", "Embolus")
-PULMONARY_ARTERY = Code("81040000", "SCT", "Pulmonary artery")
 
 
 def label_emboli(emboli: Sequence[Embolus], grid: Grid) -> Array:
@@ -40,7 +37,7 @@ def make_seg(filing: Filing, sources: Sources, labels: Array) -> Dataset:
             algorithm_identification=filing.algorithm,
             tracking_uid=filing.uid("finding", number),
             tracking_id=f"Finding {number}",
-            anatomic_regions=[PULMONARY_ARTERY],
+            anatomic_regions=[artery_of(finding)],
         )
         for number, finding in enumerate(filing.result.findings, 1)
     ]

@@ -7,10 +7,12 @@ from collections.abc import Iterable
 
 import numpy as np
 from highdicom import PixelMeasuresSequence, PlaneOrientationSequence, PlanePositionSequence
+from numpy.typing import ArrayLike
 from pydicom import Dataset
 from pydicom.uid import CTImageStorage, EnhancedCTImageStorage
 from pydicom.valuerep import DSfloat
 
+from appliance.imaging.grid import Floats
 from appliance.imaging.slices import Slice
 from appliance.imaging.volume import Volume
 from appliance.reports.dicom.filing import Filing, is_usable, without_character_set
@@ -20,6 +22,7 @@ class Sources:
     def __init__(self, filing: Filing, volume: Volume) -> None:
         self._filing, self._volume = filing, volume
         self._images = [image for image in volume.images if image]
+        self._levels = np.flatnonzero([image is not None for image in volume.images])
         first = self._images[0]
         self.multi_frame = first.pixels.frames > 1
         files = {image.pixels.source: image.pixels.instance_uid for image in self._images}
@@ -35,10 +38,24 @@ class Sources:
 
     def datasets(self, levels: Iterable[int]) -> list[Dataset]:
         """The images at these levels, the nearest standing in for a missing one; or their frames' file."""
-        present = np.flatnonzero([image is not None for image in self._volume.images])
-        nearest = dict.fromkeys(int(abs(present - z).argmin()) for z in levels)
-        images = [self._images[index] for index in nearest]
+        images = [self._images[index] for index in dict.fromkeys(map(self._nearest, levels))]
         return [self._frames(images[0])] if self.multi_frame else list(map(self._single, images))
+
+    def image_at(self, point_lps: ArrayLike) -> tuple[str, str, list[int] | None]:
+        """The SOP class, the instance and the frame, if it has frames, of the image nearest to a point."""
+        image = self._image_at(point_lps)
+        reference = self._reference(image)
+        frames = [image.frame + 1] if image.pixels.frames > 1 else None
+        return reference.SOPClassUID, reference.SOPInstanceUID, frames
+
+    def pixels_on_one_image(self, points_lps: Floats) -> Floats | None:
+        """Their columns and rows from the corner of the image at their middle. None if they lie off it."""
+        image = self._image_at(points_lps.mean(axis=0))
+        offsets_mm = points_lps - image.position_lps
+        if abs(offsets_mm @ image.plane.normal).max() > self._volume.slice_mm:
+            return None
+        along_mm = offsets_mm @ np.reshape(image.plane.cosines, (2, 3)).T
+        return np.asarray(along_mm / image.plane.spacing_yx_mm[::-1] + 0.5)
 
     def references(self) -> list[Dataset]:
         """All source files, with no more than names them."""
@@ -51,6 +68,12 @@ class Sources:
         frames = [image.frame for image in self._images]
         whole = sorted(frames) == list(range(self._images[0].pixels.frames))
         return np.argsort(frames).tolist() if whole and len(frames) == len(self._volume.images) else None
+
+    def _nearest(self, z: float) -> int:
+        return int(abs(self._levels - z).argmin())
+
+    def _image_at(self, point_lps: ArrayLike) -> Slice:
+        return self._images[self._nearest(self._volume.grid.to_index(point_lps)[0])]
 
     def _single(self, image: Slice) -> Dataset:
         dataset = self._common(image)

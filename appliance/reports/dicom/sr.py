@@ -1,44 +1,46 @@
-"""The verdict and its findings as a TID 1500 Measurement Report."""
+"""The verdict, the heart and the findings as a TID 1500 Measurement Report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from highdicom import sr
 from pydicom import Dataset
-from pydicom.sr.codedict import codes
-from pydicom.sr.coding import Code
+from pydicom.sr.codedict import codes as standard
 from pydicom.uid import Comprehensive3DSRStorage, SegmentationStorage
 
-from appliance.domain.result import Finding
+from appliance.analysis.emboli.candidates import Embolus
+from appliance.domain.result import Caliper, Extent, Heart
 from appliance.imaging.kinds import MANUFACTURER
 from appliance.reports import wording
+from appliance.reports.dicom import codes
 from appliance.reports.dicom.filing import Filing, without_character_set
-from appliance.reports.dicom.seg import EMBOLUS, PULMONARY_ARTERY
+from appliance.reports.dicom.sources import Sources
 
-#: DICOM has no codes for our verdicts and levels.
-SCHEME = "99CLOTWATCH"
-PROBABILITY = Code("122157", "DCM", "Probability")
-VOLUME = Code("118565006", "SCT", "Volume")
-MILLILITRE = Code("mL", "UCUM", "milliliter")
-CT_OF_THE_CHEST = Code("169069000", "SCT", "CT of chest")
-_SIDES = {"left": codes.SCT.Left, "right": codes.SCT.Right}
+Group = sr.MeasurementsAndQualitativeEvaluations
+FindingGroup = sr.VolumetricROIMeasurementsAndQualitativeEvaluations
 
 
-def make_sr(filing: Filing, evidence: list[Dataset]) -> Dataset:
-    """The first of the evidence names the patient and study. Findings are listed if the last is their SEG."""
-    outlined = filing.result.findings if evidence[-1].SOPClassUID == SegmentationStorage else ()
+def make_sr(
+    filing: Filing, evidence: list[Dataset], sources: Sources | None, emboli: Sequence[Embolus]
+) -> Dataset:
+    """The first of the evidence names the patient and study. Without sources, nothing can be pointed at."""
+    result = filing.result
+    groups: list[Group | FindingGroup] = [_verdict(filing)]
+    if result.extent:
+        groups.append(_extent(filing, result.extent))
+    if result.heart and result.heart.calipers:
+        groups.append(_heart(filing, sources, result.heart))
+    if sources:
+        groups += [_finding(filing, sources, *each) for each in enumerate(emboli, 1)]
     device = sr.DeviceObserverIdentifyingAttributes(
         uid=filing.device_uid, manufacturer_name=MANUFACTURER, model_name=filing.model
     )
     report = sr.MeasurementReport(
         observation_context=sr.ObservationContext(
-            observer_device_context=sr.ObserverContext(codes.DCM.Device, device)
+            observer_device_context=sr.ObserverContext(standard.DCM.Device, device)
         ),
-        procedure_reported=CT_OF_THE_CHEST,
-        imaging_measurements=[
-            _verdict(filing),
-            *(_finding(filing, *each) for each in enumerate(outlined, 1)),
-        ],
+        procedure_reported=codes.CT_OF_THE_CHEST,
+        imaging_measurements=groups,
     )
     document = sr.Comprehensive3DSR(
         evidence=[without_character_set(evidence[0]), *evidence[1:]],
@@ -50,37 +52,71 @@ def make_sr(filing: Filing, evidence: list[Dataset]) -> Dataset:
     return filing.finish(document)
 
 
-def _verdict(filing: Filing) -> sr.MeasurementsAndQualitativeEvaluations:
+def _verdict(filing: Filing) -> Group:
     result = filing.result
-    verdict = Code(result.verdict.upper(), SCHEME, wording.HEADLINES[result.verdict])
-    group = sr.MeasurementsAndQualitativeEvaluations(
+    verdict = codes.own_code(result.verdict, wording.HEADLINES[result.verdict])
+    group = Group(
         tracking_identifier=sr.TrackingIdentifier(filing.uid("verdict"), "Verdict"),
-        qualitative_evaluations=[sr.QualitativeEvaluation(Code("VERDICT", SCHEME, "Verdict"), verdict)],
+        algorithm_id=_algorithm(filing),
+        qualitative_evaluations=[sr.QualitativeEvaluation(codes.VERDICT, verdict)],
     )
     comments = [
         *([wording.describe_correction(result.replaces)] if result.replaces else []),
-        wording.describe_verdict(result),
+        result.summary,
+        *wording.describe_severity(result),
         *(f"Limitation: {limitation}" for limitation in result.limitations),
         result.notice,
     ]
     for comment in comments:
-        text = comment.encode("ascii", "replace").decode()
-        group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, text, "CONTAINS"))
+        _comment(group, comment)
     return group
 
 
-def _finding(
-    filing: Filing, number: int, finding: Finding
-) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
-    point = sr.Scoord3DContentItem(
-        codes.DCM.Center,
-        "POINT",
-        np.array([finding.point_mm]),
-        filing.study.FrameOfReferenceUID,
-        relationship_type="CONTAINS",
+def _extent(filing: Filing, extent: Extent) -> Group:
+    percent = extent.obstruction_percent
+    return Group(
+        tracking_identifier=sr.TrackingIdentifier(filing.uid("extent"), "Extent"),
+        finding_type=codes.SADDLE_EMBOLUS if extent.saddle else codes.PULMONARY_EMBOLISM,
+        finding_sites=[sr.FindingSite(codes.PULMONARY_ARTERY, codes.SIDES.get(extent.sides))],
+        algorithm_id=_algorithm(filing),
+        measurements=None if percent is None else [sr.Measurement(codes.OBSTRUCTION, percent, codes.PERCENT)],
+        qualitative_evaluations=[_level(extent.level)],
     )
-    level = Code(finding.level.upper(), SCHEME, finding.level.capitalize())
-    group = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+
+
+def _heart(filing: Filing, sources: Sources | None, heart: Heart) -> Group:
+    measurements = [_diameter(filing, sources, caliper) for caliper in heart.calipers]
+    if heart.rv_lv_ratio:
+        measurements.append(sr.Measurement(codes.RV_LV_RATIO, heart.rv_lv_ratio, codes.RATIO))
+    return Group(
+        tracking_identifier=sr.TrackingIdentifier(filing.uid("heart"), "Heart"),
+        algorithm_id=_algorithm(filing),
+        measurements=measurements,
+    )
+
+
+def _diameter(filing: Filing, sources: Sources | None, caliper: Caliper) -> sr.Measurement:
+    """More viewers draw a line on an image than one in space, so it is put on one where it fits."""
+    ends_lps = np.array([caliper.start_mm, caliper.end_mm])
+    line: sr.CoordinatesForMeasurement | sr.CoordinatesForMeasurement3D
+    if sources and (pixels := sources.pixels_on_one_image(ends_lps)) is not None:
+        image = sr.SourceImageForRegion(*sources.image_at(ends_lps.mean(axis=0)))
+        line = sr.CoordinatesForMeasurement("POLYLINE", pixels, image)
+    else:
+        line = sr.CoordinatesForMeasurement3D("POLYLINE", ends_lps, filing.study.FrameOfReferenceUID)
+    return sr.Measurement(
+        codes.DIAMETER,
+        round(caliper.length_mm, 1),
+        codes.MILLIMETRE,
+        finding_sites=[sr.FindingSite(codes.CALIPER_SITES[caliper.site])],
+        referenced_coordinates=[line],
+    )
+
+
+def _finding(filing: Filing, sources: Sources, number: int, embolus: Embolus) -> FindingGroup:
+    finding = embolus.finding
+    image = sr.SourceImageForMeasurement(*sources.image_at(embolus.focus_mm))
+    group = FindingGroup(
         tracking_identifier=sr.TrackingIdentifier(filing.uid("finding", number), f"Finding {number}"),
         referenced_segment=sr.ReferencedSegment(
             sop_class_uid=SegmentationStorage,
@@ -88,17 +124,38 @@ def _finding(
             segment_number=number,
             source_series=sr.SourceSeriesForSegmentation(filing.series_uid),
         ),
-        finding_type=EMBOLUS,
-        finding_sites=[sr.FindingSite(PULMONARY_ARTERY, laterality=_SIDES.get(finding.side or ""))],
-        algorithm_id=sr.AlgorithmIdentification(filing.model, filing.result.model_version or "none"),
+        finding_type=codes.EMBOLUS,
+        finding_sites=codes.sites_of(finding),
+        algorithm_id=_algorithm(filing),
         measurements=[
-            sr.Measurement(VOLUME, finding.volume_ml, MILLILITRE),
-            sr.Measurement(PROBABILITY, finding.score, codes.UCUM.NoUnits),
+            sr.Measurement(codes.VOLUME, finding.volume_ml, codes.MILLILITRE, referenced_images=[image]),
+            sr.Measurement(codes.PROBABILITY, finding.score, standard.UCUM.NoUnits),
         ],
-        qualitative_evaluations=[sr.QualitativeEvaluation(Code("LEVEL", SCHEME, "Arterial level"), level)],
+        qualitative_evaluations=[_level(finding.level)],
+    )
+    point = sr.Scoord3DContentItem(
+        standard.DCM.Center,
+        "POINT",
+        np.array([finding.point_mm]),
+        filing.study.FrameOfReferenceUID,
+        relationship_type="CONTAINS",
     )
     group[0].ContentSequence.append(point)
+    _comment(group, wording.describe_site(finding))
     return group
+
+
+def _level(level: str) -> sr.QualitativeEvaluation:
+    return sr.QualitativeEvaluation(codes.LEVEL, codes.own_code(level, level.capitalize()))
+
+
+def _algorithm(filing: Filing) -> sr.AlgorithmIdentification:
+    return sr.AlgorithmIdentification(MANUFACTURER, filing.algorithm_version)
+
+
+def _comment(group: Group | FindingGroup, comment: str) -> None:
+    text = comment.encode("ascii", "replace").decode()
+    group[0].ContentSequence.append(sr.TextContentItem(standard.DCM.Comment, text, "CONTAINS"))
 
 
 def _predecessor(filing: Filing) -> Iterator[Dataset]:

@@ -71,10 +71,22 @@ class ModelLungs:
         ends = first + np.outer((start, stop), last - first)
         return _fill(*ends, width * radius, rounded=False)
 
-    def grade(self, *clots, **search):
+    def beyond(self, name):
+        """The voxels of all the tubes that one feeds."""
+        above = {tube: entry[0] for tube, entry in (TUBES | SEGMENTS).items()}
+        fed = [tube for tube in self.tubes if above.get(tube, tube[:-1]) == name]
+        return [voxels for tube in fed for voxels in (self.clot(tube, 0, 1, 1.05), *self.beyond(tube))]
+
+    def obstruction(self, narrowed, occluded):
+        """The estimate for clots in these tubes. No contrast gets past those that are occluded."""
+        clots = [*map(self.clot, narrowed), *(self.clot(name, 0.4, 1, width=1.05) for name in occluded)]
+        dark = [voxels for name in occluded for voxels in self.beyond(name)]
+        return self.grade(*clots, dark=dark).extent.obstruction_percent
+
+    def grade(self, *clots, dark=(), **search):
         hu = np.zeros(GRID.shape_zyx, np.int16)
         hu[tuple(self.tree.voxels_zyx.T)] = LUMEN_HU
-        hu[tuple(np.concatenate(clots).T)] = CLOT_HU
+        hu[tuple(np.concatenate([*clots, *dark]).T)] = CLOT_HU
         found = Detection([Candidate(GRID, each, each[len(each) // 2], 0.9) for each in clots], self.tree)
         return grade(found, Search(Volume(hu, GRID, 1), hu, self.anatomy, LUMEN_HU, Stages(), **search), 0.5)
 

@@ -79,8 +79,7 @@ def test_other_central_clots_are_no_saddle(lungs):
     ],
 )
 def test_obstruction_is_near_qanadlis_index(lungs, narrowed, occluded, index):
-    clots = [*map(lungs.clot, narrowed), *(lungs.clot(name, width=1.05) for name in occluded)]
-    assert lungs.grade(*clots).extent.obstruction_percent == pytest.approx(2.5 * index, abs=3)
+    assert lungs.obstruction(narrowed, occluded) == pytest.approx(2.5 * index, abs=3)
 
 
 def test_tree_that_reaches_only_one_lung_gives_a_side_and_no_more():

@@ -24,15 +24,17 @@ def heart(**lengths_mm):
     ("findings", "line"),
     [
         ([("left", "segmental", "left lower lobe", 0.3)], "Segmental embolus, left lower lobe, 0.3 mL"),
+        ([("left", "central", "left main")], "Left main artery embolus, 1.0 mL"),
+        ([(None, "lobar")], "Lobar embolus, side unknown, 1.0 mL"),
         ([("left", "subsegmental", None, 0.04)], "Subsegmental embolus, left lung, under 0.1 mL"),
         ([("left", "segmental"), ("left", "lobar", "left lower lobe")], "Lobar emboli, left lung, 2.0 mL"),
         (
             [("left", "lobar", None, 5), ("right", "central", "right main")],
-            "Right main artery embolus, both lungs, 6.0 mL",
+            "Central emboli (right main artery), both lungs, 6.0 mL",
         ),
         (
             [("left", "central", "left main"), ("right", "central", "right main")],
-            "Main artery emboli, both lungs, 2.0 mL",
+            "Central emboli (both main arteries), both lungs, 2.0 mL",
         ),
     ],
 )

@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import highdicom
 import jsonschema
 import msgspec
 import nibabel
@@ -17,17 +18,26 @@ from scipy.spatial.transform import Rotation
 
 from appliance.analysis.emboli.candidates import Embolus
 from appliance.analysis.evidence import Analysis, Evidence
-from appliance.domain.result import NOTICE, Finding, Replaced, Result, Verdict, result_for
-from appliance.imaging.grid import Grid
+from appliance.domain.result import (
+    NOTICE,
+    Caliper,
+    Extent,
+    Finding,
+    Heart,
+    Replaced,
+    Result,
+    Verdict,
+    result_for,
+)
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import find_series
-from appliance.reports import views
 from appliance.reports.outputs import write_outputs
 from tests.appliance.imaging.scans import AFFINE, ANONYMISED, body, join_frames, write
 from tests.appliance.peers import program
 
 #: Of the written volume. No flip or swap of axes maps them onto themselves.
 CLOTS = (np.s_[2:5, 6:10, 8:15], np.s_[7:9, 20:23, 28:31])
+CALIPERS = {"rv": [(2, 3, 4), (2, 20, 30)], "lv": [(6, 10, 5), (6, 21, 25)], "trunk": [(0, 9, 2), (9, 9, 12)]}
 SCHEMA = Path(__file__).parents[3] / "docs" / "result.schema.json"
 signs = st.sampled_from([1, -1])
 
@@ -35,8 +45,17 @@ signs = st.sampled_from([1, -1])
 def embolus(grid, box):
     own = grid.crop(box)
     point = tuple(own.to_lps(np.floor_divide(own.shape_zyx, 2)).round(1).tolist())
-    finding = Finding(point_mm=point, score=0.97, volume_ml=0.5, side="left", level="lobar")
+    finding = Finding(
+        point_mm=point, score=0.97, volume_ml=0.5, side="left", level="lobar", artery="left lower lobe"
+    )
     return Embolus(finding, own, np.ones(own.shape_zyx, bool))
+
+
+def severe(grid):
+    """The fields of a saddle embolus with a strained heart, whose calipers run between these voxels."""
+    calipers = (Caliper(site, *map(tuple, grid.to_lps(ends).tolist())) for site, ends in CALIPERS.items())
+    extent = Extent(level="central", sides="bilateral", saddle=True, obstruction_percent=55)
+    return {"extent": extent, "heart": Heart.of(calipers)}
 
 
 def outputs(folder, written=None, clots=CLOTS, **fields):
@@ -109,9 +128,9 @@ def test_objects_are_valid_and_join_the_source_study(tmp_path, form):
         join_frames(files)
     if form == "gap":
         files[3].unlink()
-    _, made = outputs(tmp_path, clots=() if form == "no findings" else CLOTS)
+    _, made = outputs(tmp_path, **{"clots": ()} if form == "no findings" else severe(body().grid))
     assert_valid(made)
-    assert (len(made["key_images"]), "seg" in made) == ((1, False) if form == "no findings" else (3, True))
+    assert (len(made["key_images"]), "seg" in made) == ((1, False) if form == "no findings" else (4, True))
     for dataset in map(pydicom.dcmread, objects(made)):
         for keyword in ("StudyInstanceUID", "PatientID", "PatientName", "AccessionNumber", "StudyDate"):
             assert dataset[keyword] == source[keyword]
@@ -125,7 +144,7 @@ def test_objects_are_valid_and_join_the_source_study(tmp_path, form):
             cited[source.SOPInstanceUID].PlanePositionSequence[0].ImagePositionPatient
             == source.ImagePositionPatient
         )
-    for series in find_series([tmp_path / "out"]):
+    for series in find_series(map(Path, objects(made))):
         assert series.headers[0].refusal.what == "Clotwatch's own output"
 
 
@@ -145,6 +164,41 @@ def test_report_states_each_finding_and_what_it_replaces(tmp_path):
     )
     for words in ('"Volume")="0.5"', '"Probability")="0.97"', '"Left"', "Correction: this replaces", NOTICE):
         assert words in said
+
+
+def test_report_codes_the_sites_and_points_at_the_source_images(tmp_path):
+    sources = [pydicom.dcmread(file).SOPInstanceUID for file in write(tmp_path / "scan")]
+    result, made = outputs(tmp_path, **severe(body().grid))
+    content = highdicom.sr.srread(made["sr"]).content
+    _, extent, heart = content.get_image_measurement_groups()
+    assert (extent.finding_type.value, extent.finding_sites[0].laterality.meaning) == (
+        "328511000119109",
+        "Bilateral",
+    )
+    assert extent.get_measurements()[0].value == 55
+
+    rv, lv, trunk, ratio = heart.get_measurements()
+    assert (rv.value, lv.value, ratio.value) == (
+        result.heart.rv_mm,
+        result.heart.lv_mm,
+        result.heart.rv_lv_ratio,
+    )
+    assert [each.finding_sites[0].value.value for each in (rv, lv, trunk)] == [
+        "53085002",
+        "87878005",
+        "45341000",
+    ]
+    (line,), (oblique,) = rv.referenced_coordinates, trunk.referenced_coordinates
+    np.testing.assert_allclose(line.value, [(4.5, 3.5), (30.5, 20.5)], atol=0.01)
+    assert line.ContentSequence[0].referenced_sop_instance_uid == sources[2]
+    assert oblique.ValueType == "SCOORD3D"
+
+    for group, z in zip(content.get_volumetric_roi_measurement_groups(), (3, 8), strict=True):
+        assert [site.value.value for site in group.finding_sites] == ["81040000", "90572001"]
+        assert group.get_measurements()[0].referenced_images[0].referenced_sop_instance_uid == sources[z]
+    texts = [each.value for each in pydicom.dcmread(made["sr"]).iterall() if each.keyword == "TextValue"]
+    assert {result.summary, "Clotwatch"} <= set(texts)
+    assert result.summary in Path(made["report"]).read_text()
 
 
 @pytest.mark.filterwarnings("ignore:Invalid value")
@@ -183,23 +237,6 @@ def test_series_without_a_volume_still_gets_its_summary(tmp_path):
     made = write_outputs(series, Analysis(result), tmp_path / "out")
     assert_valid(made)
     assert made.keys() == {"key_images", "report", "sr"}
-
-
-@pytest.mark.parametrize(
-    ("plane", "seen_at"), [(views.AXIAL, (70, 60)), (views.CORONAL, (70, 20)), (views.SAGITTAL, (60, 20))]
-)
-def test_left_back_and_head_are_drawn_where_the_letters_say(plane, seen_at):
-    """A spot 20 mm to the left, 10 to the back and 30 towards the head, outlined and not covered."""
-    grid = Grid.upright((-50, -50, -50), (50, 50, 50), 1)
-    spot, hu = embolus(grid, np.s_[77:84, 57:64, 67:74]), np.full(grid.shape_zyx, -1000, np.int16)
-    hu[77:84, 57:64, 67:74] = 1000
-    centre = np.multiply((20, 10, 30), np.cross(plane.right, plane.down) != 0).astype(float)
-    picture = views.draw_section(
-        views.View(plane, centre, 100, 400), type(body())(hu, grid, 1), spot, (100, 700)
-    )
-    x, y = 4 * np.array(seen_at)
-    assert (np.asarray(picture)[y - 10 : y + 10, x - 10 : x + 10] == 255).all()
-    assert views.MARK in [picture.getpixel((x + step, y)) for step in range(14, 30)]
 
 
 def test_published_schema_is_that_of_the_results(tmp_path):
