@@ -8,6 +8,7 @@ import msgspec
 
 from appliance.delivery.destination import Destination
 from appliance.delivery.dicomweb import DicomWeb
+from appliance.delivery.hl7 import Hl7
 from appliance.delivery.pacs import Pacs
 from appliance.delivery.webhook import Webhook
 from appliance.errors import SettingError
@@ -49,6 +50,7 @@ class Config(Section, frozen=True, kw_only=True):
     metrics: Metrics | None = None
     pacs: tuple[Pacs, ...] = ()
     dicomweb: tuple[DicomWeb, ...] = ()
+    hl7: tuple[Hl7, ...] = ()
     webhook: tuple[Webhook, ...] = ()
 
     def __post_init__(self) -> None:
@@ -57,7 +59,7 @@ class Config(Section, frozen=True, kw_only=True):
 
     @property
     def destinations(self) -> tuple[Destination, ...]:
-        return (*self.webhook, *self.pacs, *self.dicomweb)
+        return (*self.webhook, *self.hl7, *self.pacs, *self.dicomweb)
 
     def check(self) -> None:
         """Raises a SettingError for what only the machine can show to be wrong. Opens no connection."""

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from appliance.delivery.dicomweb import DicomWeb
+from appliance.delivery.hl7 import Hl7
 from appliance.delivery.pacs import Pacs
 from appliance.delivery.webhook import Webhook
 from appliance.network import Tls
@@ -15,6 +16,7 @@ from tests.appliance.service.kit import eventually, free_port
 #: How each begins its answer.
 OPENINGS = {
     "pacs": b"\x02\0\0\x01\0\0",
+    "hl7": b"\x0bMSH|",
     "webhook": b"HTTP/1.1 200 OK\r\nX-Slow: ",
     "dicomweb": b"HTTP/1.1 202 Accepted\r\nContent-Length: 99999\r\n\r\n",
 }
@@ -24,6 +26,8 @@ each_kind = pytest.mark.parametrize("kind", OPENINGS)
 def destination(kind, port, host="127.0.0.1", **settings):
     if kind == "pacs":
         return Pacs(name=kind, host=host, port=port, ae_title="PACS", **settings)
+    if kind == "hl7":
+        return Hl7(name=kind, host=host, port=port, **settings)
     url = f"http{'s' * ('tls' in settings)}://{host}:{port}/secret-token"
     return {"webhook": Webhook, "dicomweb": DicomWeb}[kind](name=kind, url=url, **settings)
 
