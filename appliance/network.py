@@ -24,6 +24,9 @@ class Tls(Section, frozen=True, kw_only=True):
         try:
             purpose = ssl.Purpose.CLIENT_AUTH if server else ssl.Purpose.SERVER_AUTH
             context = ssl.create_default_context(purpose, cafile=self.ca)
+            # Python's strict mode refuses an authority made by a plain `openssl req -x509`, as a hospital's
+            # own often is, for lacking a key usage. The chain, the dates and the name are still checked.
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
             if self.ca:
                 context.verify_mode = ssl.CERT_REQUIRED
             if self.certificate:

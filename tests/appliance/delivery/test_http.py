@@ -1,13 +1,15 @@
 """The webhook's and DICOMweb's connections."""
 
 import json
+import subprocess
 
 import pytest
 
 from appliance.delivery.dicomweb import DicomWeb
 from appliance.delivery.webhook import Webhook
+from appliance.network import Tls
 from tests.appliance.delivery.servers import drip, tcp_server
-from tests.appliance.peers import Orthanc, pager
+from tests.appliance.peers import Orthanc, pager, program, self_signed
 from tests.appliance.service.kit import free_port
 
 
@@ -40,6 +42,16 @@ def test_webhook_speaks_only_to_a_server_that_it_trusts_and_its_probe_pages_nobo
         assert "certificate is not trusted" in wary.send(payload).error == wary.probe()
         assert (trusting.probe(), trusting.send(payload).error) == (None, None)
     assert len(heard) == 1
+
+
+def test_authority_made_by_plain_openssl_is_trusted(tmp_path):
+    ca_key, ca = self_signed(tmp_path)
+    key, certificate = tmp_path / "pager.key", tmp_path / "pager.pem"
+    request = "req -newkey ed25519 -nodes -subj /CN=pager -addext subjectAltName=IP:127.0.0.1"
+    files = "-CA", ca, "-CAkey", ca_key, "-keyout", key, "-out", certificate
+    subprocess.run([program("openssl"), *request.split(), *files], check=True, capture_output=True)
+    with pager(tls=Tls(certificate=certificate, key=key).context(server=True)) as (url, _):
+        assert Webhook(name="pager", url=url, tls=Tls(ca=ca)).probe() is None
 
 
 def test_webhook_uses_no_proxy(payload, monkeypatch):
