@@ -6,6 +6,7 @@ from pathlib import Path
 from appliance.doctor.analysis import run_checks
 from appliance.doctor.check import Check
 from appliance.doctor.destinations import check_destinations
+from appliance.doctor.service import check_service
 from appliance.domain.result import NOTICE
 from appliance.reports.wording import printable
 from appliance.service.config import load_config
@@ -18,7 +19,8 @@ def doctor(*, as_json: bool, file: Path | None, model: str | None, backend: str 
     """Each line is printed as its check ends, since building engines can take minutes."""
     mute_libraries()
     config, failed = load_config(file, inbox=None if file else ".", model=model, backend=backend), []
-    for check in chain(check_destinations(config), run_checks(config.model, config.backend)):
+    service = check_service(config, configured=file is not None)
+    for check in chain(service, check_destinations(config), run_checks(config.model, config.backend)):
         if as_json:
             print_json(check)
         else:

@@ -23,6 +23,7 @@ app = typer.Typer(
 MODEL = typer.Option(metavar="NAME_OR_DIR", help="A shipped model's name, or a model folder.")
 BACKEND = typer.Option(metavar="NAME", help=f"One of: {', '.join(BACKENDS)}.")
 STATE = typer.Option(metavar="DIR", help="The daemon's folder for its ledger and results.", readable=False)
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line, one line a series.")]
 
 
@@ -102,11 +103,16 @@ def status(
     state: Annotated[Path, STATE] = DEFAULT_STATE,
     json: Json = False,
     last: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the latest N series.")] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only say whether the service is well; exit 0 if it is.")
+    ] = False,
 ) -> None:
-    """List the daemon's series, each with its latest result."""
-    from appliance.cli.status import status
+    """List the daemon's series, each with its latest result, and say what is wrong."""
+    from appliance.cli import status
 
-    status(state, as_json=json, last=last)
+    if check:
+        raise typer.Exit(status.check(state, as_json=json))
+    status.status(state, as_json=json, last=last)
 
 
 @app.command()
@@ -130,6 +136,65 @@ def audit(
     from appliance.cli.audit import audit
 
     audit(state, as_json=json)
+
+
+@app.command()
+@explained()
+def erase(
+    patient_id: Annotated[str, typer.Option(metavar="ID", help="The Patient ID, as the scans state it.")],
+    state: Annotated[Path, STATE] = DEFAULT_STATE,
+    issuer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who issued the ID, if several do.")
+    ] = None,
+    inbox: Annotated[Path | None, typer.Option(metavar="DIR", help="If not the one last watched.")] = None,
+    yes: Yes = False,
+) -> None:
+    """Remove one patient from the state folder and the inbox, for good."""
+    from appliance.cli.governance import erase
+
+    raise typer.Exit(erase(state, patient_id, issuer=issuer, inbox=inbox, yes=yes))
+
+
+@app.command()
+@explained()
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The tar file to write.", readable=False)],
+    state: Annotated[Path, STATE] = DEFAULT_STATE,
+    no_scans: Annotated[bool, typer.Option("--no-scans", help="Leave out the archived scans.")] = False,
+) -> None:
+    """Copy the ledger, the results and the scans into one file, while the daemon runs."""
+    from appliance.cli.governance import backup
+
+    backup(state, file, scans=not no_scans)
+
+
+@app.command()
+@explained()
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A file that `backup` wrote.", readable=False)],
+    state: Annotated[Path, STATE] = DEFAULT_STATE,
+    yes: Yes = False,
+) -> None:
+    """Put a backup back, whether or not the daemon runs."""
+    from appliance.cli.governance import restore
+
+    restore(state, file, yes=yes)
+
+
+@app.command()
+@explained()
+def commission(
+    config: Annotated[Path, typer.Option(metavar="FILE", help="The running service's settings.")] = Path(
+        "/etc/clotwatch/clotwatch.toml"
+    ),
+    save: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Only write the phantom here, to send by other means.")
+    ] = None,
+) -> None:
+    """Send a phantom with clots through the running service to every destination. It pages."""
+    from appliance.cli.commission import commission
+
+    raise typer.Exit(commission(config, save=save))
 
 
 @app.command()
@@ -165,7 +230,7 @@ def doctor(
         bool, typer.Option("--json", help="Print one JSON object a line, one line a check.")
     ] = False,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Check these settings, and call each PACS.")
+        Path | None, typer.Option(metavar="FILE", help="Check these settings, and call each destination.")
     ] = None,
     model: Annotated[str | None, MODEL] = None,
     backend: Annotated[str | None, BACKEND] = None,

@@ -24,6 +24,7 @@ from appliance.errors import InputError
 from appliance.ledger.reviews import Judgement
 from appliance.ledger.studies import Filter, StudyRow
 from appliance.service.logs import locate
+from appliance.service.monitoring.health import Liveness
 from appliance.service.requests import Action, ask, reveal
 
 POLL_S = 0.5
@@ -103,7 +104,7 @@ class Dashboard(App[None]):
         if changed or self._work.queue:
             self._queue.show(self._work)
         self._health.show(pulse, self._work.pending, self._work.held)
-        self._show_trouble(pulse.health.trouble)
+        self._show_trouble(pulse.health.trouble, stale=pulse.health.liveness is not Liveness.RUNNING)
 
     async def _show_work(self, work: feed.Work) -> None:
         if work.unacknowledged and work.latest_alert > (self._work.latest_alert if self._work else 0):
@@ -150,11 +151,11 @@ class Dashboard(App[None]):
     def _complain(self, sentence: str) -> None:
         self.notify(sentence, severity="error", markup=False)
 
-    def _show_trouble(self, sentence: str | None) -> None:
+    def _show_trouble(self, sentence: str | None, *, stale: bool = True) -> None:
         if sentence and not self._trouble.display and self._work:
             self.bell()
         self._trouble.show(sentence and f"✗ {sentence}")
-        self._frame.set_class(bool(sentence), "-stale")
+        self._frame.set_class(bool(sentence) and stale, "-stale")
 
     @on(OptionList.OptionSelected, "Detections")
     async def _open(self) -> None:

@@ -15,6 +15,7 @@ _LAMPS = {
     Liveness.STALLED: ("✗ STALLED", ALARM),
     Liveness.STOPPED: ("✗ STOPPED", ALARM),
 }
+_UNWELL = "! running, UNWELL", f"bold {WARN}"
 _BETWEEN = Content.styled(" · ", DIM)
 
 
@@ -23,7 +24,8 @@ class HealthBar(Static):
         liveness, beat = pulse.health.liveness, pulse.health.beat
         alive = liveness in (Liveness.RUNNING, Liveness.STARTING)
         since = f" since {minute(beat.started_at if alive else beat.at)}" if beat else ""
-        first = [plain("Clotwatch  ", "bold") + plain(*_LAMPS[liveness]) + plain(since, DIM)]
+        lamp = _UNWELL if liveness is Liveness.RUNNING and pulse.health.faults else _LAMPS[liveness]
+        first = [plain("Clotwatch  ", "bold") + plain(*lamp) + plain(since, DIM)]
         if beat and beat.about:
             first.append(plain(f"model {beat.about.model} on {beat.about.backend}"))
         second = [plain(f"disk {pulse.free_gb:,.0f} GB free", WARN * (pulse.free_gb < LOW_DISK_GB))]
@@ -36,9 +38,7 @@ class HealthBar(Static):
             second.append(plain(f"{held} held back", WARN))
         if gpu := beat and alive and beat.gpu:
             second.append(plain(f"GPU {gpu.percent}% {gpu.used_gb:.1f}/{gpu.total_gb:.0f} GB"))
-        lines = [_BETWEEN.join(first), _BETWEEN.join(second)]
-        lines += (plain(warning, WARN) for warning in (beat.about.warnings if beat and beat.about else ()))
-        content = Content("\n").join(lines)
+        content = Content("\n").join([_BETWEEN.join(first), _BETWEEN.join(second)])
         if not (isinstance(self.content, Content) and content.is_same(self.content)):
             self.update(content)
 

@@ -1,6 +1,8 @@
 """The DICOM receiver. What it is sent becomes files that the intake reads like any others."""
 
+import errno
 import logging
+import os
 import shutil
 import time
 from collections import deque
@@ -74,8 +76,9 @@ class Receiver:
         """The AE title that sent the newest file, or nothing if that did not just come by C-STORE."""
         return dict(self._senders.copy()).get(arrival.files[-1].header.path.parent, "")
 
-    def open_folders(self) -> set[Path]:
-        return self._open.copy()
+    def is_receiving(self, folder: Path) -> bool:
+        """Whether the association that has this folder is still open."""
+        return folder in self._open
 
     def faults(self) -> list[Fault]:
         since = time.monotonic() - REFUSAL_SHOWN_S
@@ -134,8 +137,11 @@ class Receiver:
             self.refuse(incoming, "an object is cut short", "Have it send the study again.", of_images=True)
             return CANNOT_UNDERSTAND
         try:
-            if shutil.disk_usage(self._folder).free - len(content) < self._min_free_bytes:
-                # The low disk is a fault of its own, which ends when there is room.
+            free_bytes = shutil.disk_usage(self._folder).free
+            if free_bytes - len(content) < self._min_free_bytes:
+                if free_bytes >= 2 * self._min_free_bytes:
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                # A low disk is a fault of its own, which ends when there is room.
                 log.error("An image from %s was refused: the disk is low.", incoming.address)
                 return OUT_OF_RESOURCES
             if not (incoming.folder / UNFINISHED_NAME).exists():

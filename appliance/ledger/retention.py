@@ -3,8 +3,14 @@
 import sqlite3
 from collections.abc import Iterator
 from datetime import datetime
+from typing import NamedTuple
 
 from appliance.ledger.database import OPEN, UNACKNOWLEDGED, UNFINISHED
+
+
+class KeptSeries(NamedTuple):
+    id: int
+    study: str
 
 
 def is_unfinished(db: sqlite3.Connection, study: str) -> bool:
@@ -24,27 +30,27 @@ def needs_attention(db: sqlite3.Connection, study: str) -> bool:
     return bool(db.execute(query, (study,)).fetchall())
 
 
-def series_with_key(db: sqlite3.Connection, key: str) -> tuple[int, str] | None:
-    """The series' id and its study's key."""
+def series_with_key(db: sqlite3.Connection, key: str) -> KeptSeries | None:
     row = db.execute("SELECT id, study FROM series WHERE key = ?", (key,)).fetchone()
-    return (row[0], row[1]) if row else None
-
-
-def last_files(db: sqlite3.Connection, study: str) -> dict[str, datetime]:
-    """When a file last came for each of the study's series, by key."""
-    rows = db.execute("SELECT key, last_file_at FROM series WHERE study = ?", (study,))
-    return {key: datetime.fromisoformat(at) for key, at in rows}
+    return KeptSeries(*row) if row else None
 
 
 def oldest_studies(db: sqlite3.Connection) -> Iterator[tuple[str, datetime]]:
-    """Each study's key and the time of its result. The ledger may be changed between any two."""
-    query = """
-        SELECT result_id, key, published_at FROM studies JOIN results ON results.id = result_id
-        WHERE result_id > ? ORDER BY result_id LIMIT 1"""
+    """The study of each series, and when the series began. The ledger may be changed between any two."""
+    query = "SELECT id, study, first_file_at FROM series WHERE id > ? ORDER BY id LIMIT 1"
     after = 0
     while row := db.execute(query, (after,)).fetchone():
-        after, study, published_at = row
-        yield study, datetime.fromisoformat(published_at)
+        after, study, first_file_at = row
+        yield study, datetime.fromisoformat(first_file_at)
+
+
+def study_extent(db: sqlite3.Connection, study: str) -> tuple[set[str], datetime]:
+    """The keys of the study's series, and the time of its last file or result."""
+    query = """
+        SELECT key, max(series.last_file_at, coalesce(published_at, ''))
+        FROM series LEFT JOIN results ON series.id = series_id WHERE study = ?"""
+    rows = db.execute(query, (study,)).fetchall()
+    return {key for key, _ in rows}, datetime.fromisoformat(max(at for _, at in rows))
 
 
 def delete_study(db: sqlite3.Connection, study: str) -> None:

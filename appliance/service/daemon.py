@@ -14,22 +14,36 @@ from typing import Any
 from appliance.delivery.outbox import Outbox, delivering
 from appliance.domain.about import About
 from appliance.domain.result import NOTICE
-from appliance.errors import InputError
+from appliance.errors import ClotwatchError, InputError
 from appliance.intake.events import watch
 from appliance.intake.inbox import Inbox
 from appliance.intake.receiver import Receiver
+from appliance.ledger.copies import ledger_inodes, rescue
 from appliance.ledger.database import LedgerError, StaleStateError, open_database
 from appliance.ledger.ledger import Ledger
 from appliance.service.actions import carry_out
 from appliance.service.config import Config
 from appliance.service.jobs import Jobs, OpenJobs
-from appliance.service.monitoring import heartbeat
+from appliance.service.monitoring import faults
+from appliance.service.monitoring.health import read_health
+from appliance.service.monitoring.heartbeat import notify
 from appliance.service.monitoring.metrics import serving_metrics
+from appliance.service.monitoring.monitor import Monitor
+from appliance.service.retention.clock import RetentionClock
 from appliance.service.retention.housekeeping import Housekeeping
 from appliance.service.scheduler import Scheduler
 from appliance.service.shadow import Shadowing
 from appliance.service.worker import Worker, open_worker
-from appliance.state import DRAFTS_NAME, RECEIVED_NAME, REQUESTS_NAME, claim_state
+from appliance.state import (
+    CLOCK_NAME,
+    DRAFTS_NAME,
+    RECEIVED_NAME,
+    REQUESTS_NAME,
+    Claim,
+    claim_state,
+    make_folders,
+)
+from engines.errors import EngineError
 
 log = logging.getLogger(__name__)
 
@@ -48,35 +62,19 @@ class Daemon:
         state, low_bytes = config.state, config.retention.min_free_gb * 1e9 / 2
         self._inbox = Inbox(config.inbox, state / RECEIVED_NAME)
         self._receiver = Receiver(state / RECEIVED_NAME, state / DRAFTS_NAME, low_bytes, self._wake)
-        self._heartbeat = heartbeat.Heartbeat(state)
-        self._about: About | None = None
-        self._disk_fault: str | None = None
+        self._monitor = Monitor(config, self._inbox, self._receiver)
+        self._ready = False
 
     def run(self, until: Callable[[], bool] = lambda: False) -> None:
-        """Serve until `stop` is called or `until` holds. The series in hand is finished first."""
+        """Serves until `stop` is called or `until` holds. The series in hand is finished first."""
         config = self._config
-        _prepare_inbox(config.inbox, config.state)
-        for destination in config.destinations:
-            destination.check()
-        with ExitStack() as stack:
-            stack.enter_context(claim_state(config.state))
-            self._heartbeat.beat(None, inbox_reachable=True, fault=None, progressing=True)
-            db = stack.enter_context(open_database(config.state))
-            ledger = Ledger(db, [destination.subscriber for destination in config.destinations])
-            worker = stack.enter_context(open_worker(self._open_jobs, config.timing.analysis_s))
-            worker.ready.add_done_callback(self._wake)
-            for folder in (config.inbox, config.state / REQUESTS_NAME):
-                stack.enter_context(watch(folder, self._wake))
-            if config.receiver:
-                from appliance.intake.server import listening  # pynetdicom is slow to import.
-
-                stack.enter_context(listening(config.receiver, self._receiver))
-            if config.metrics:
-                stack.enter_context(serving_metrics(config.metrics, config.state))
-            outbox = stack.enter_context(delivering(ledger, config.state, config.destinations))
-            shadowing = stack.enter_context(Shadowing(config, db, self._wake))
-            self._serve(ledger, worker, outbox, shadowing, until)
-            heartbeat.notify("STOPPING=1")
+        _prepare_inbox(config.inbox)
+        with claim_state(config.state) as claim:
+            try:
+                self._run(claim, until)
+            except (ClotwatchError, EngineError) as error:
+                self._monitor.heartbeat.end(str(error))
+                raise
         log.info("Stopped.")
 
     def stop(self) -> None:
@@ -84,54 +82,103 @@ class Daemon:
         self._stopping = True
         self._wake()
 
-    def _serve(
+    def _run(self, claim: Claim, until: Callable[[], bool]) -> None:
+        config, monitor = self._config, self._monitor
+        last_beat = read_health(config.state).beat
+        clock = RetentionClock(config.state / CLOCK_NAME, last_beat.at.timestamp() if last_beat else None)
+        monitor.heartbeat.beat(None)
+        monitor.look_for_ledger()
+        with ExitStack() as stack:
+            worker = stack.enter_context(open_worker(self._open_jobs, config.timing.analysis_s))
+            worker.ready.add_done_callback(self._wake)
+            stack.enter_context(watch(config.inbox, self._look_at_inbox))
+            stack.enter_context(watch(config.state / REQUESTS_NAME, self._wake))
+            if config.receiver:
+                from appliance.intake.server import listening  # pynetdicom is slow to import.
+
+                stack.enter_context(listening(config.receiver, self._receiver))
+            if config.metrics:
+                stack.enter_context(serving_metrics(config.metrics, config.state))
+            while not self._stopping:
+                if claim.take_ledger():
+                    self._work_on_ledger(claim, worker, clock, until)
+                    claim.release_ledger()
+                else:
+                    monitor.report_borrowed(worker)
+                    time.sleep(PAUSE_S)
+            notify("STOPPING=1")
+
+    def _work_on_ledger(
+        self, claim: Claim, worker: Worker[Jobs], clock: RetentionClock, until: Callable[[], bool]
+    ) -> None:
+        """Returns when the daemon is to stop, a command wants the ledger, or its files have been deleted."""
+        config, monitor = self._config, self._monitor
+
+        def is_over() -> bool:
+            if until():
+                self._stopping = True
+            return self._stopping or is_lost() or claim.ledger_wanted
+
+        def is_lost() -> bool:
+            return not claim.intact or ledger_inodes(config.state) != inodes
+
+        with open_database(config.state) as db:
+            inodes = ledger_inodes(config.state)
+            ledger = Ledger(db, [destination.subscriber for destination in config.destinations])
+            housekeeping = Housekeeping(config, db, clock, self._receiver.is_receiving)
+            with (
+                delivering(ledger, config.state, config.destinations) as outbox,
+                Shadowing(config, db, self._wake) as shadowing,
+            ):
+                self._step_until(is_over, ledger, worker, outbox, housekeeping, shadowing)
+            if is_lost():
+                monitor.note_ledger_fault(faults.LEDGER_REWRITTEN)
+                make_folders(config.state)
+                rescue(db, config.state)
+
+    def _step_until(
         self,
+        is_over: Callable[[], bool],
         ledger: Ledger,
         worker: Worker[Jobs],
         outbox: Outbox,
+        housekeeping: Housekeeping,
         shadowing: Shadowing,
-        until: Callable[[], bool],
     ) -> None:
-        config = self._config
-        scheduler, housekeeping = self._new_scheduler(ledger, worker), Housekeeping(config, ledger.db)
-        while True:
+        scheduler, monitor = self._new_scheduler(ledger, worker), self._monitor
+        while not (over := is_over()) or scheduler.busy:
             self._greet(worker)
+            looked, start_work = False, self._ready and not over
             try:
-                carry_out(ledger, config.state, scheduler.retry)
-                start_work = self._about is not None and not self._stopping
-                wait_s = scheduler.step(start_work=start_work)
+                carry_out(ledger, self._config.state, scheduler.retry)
+                wait_s, looked = scheduler.step(start_work=start_work), True
                 shadowing.step(scheduler, start_work=start_work)
-                if self._disk_fault and not scheduler.busy:
-                    log.info("The state folder can be written again.")
-                    self._disk_fault = None
+                if not scheduler.busy:
+                    monitor.note_write_error(None)
             except StaleStateError:
                 # All unfinished work is in the ledger and the inbox, so a fresh scheduler loses nothing.
                 scheduler, wait_s = self._new_scheduler(ledger, worker), 0
             except (OSError, LedgerError) as error:
-                self._note_disk_fault(error)
+                monitor.note_write_error(error)
                 scheduler, wait_s = self._new_scheduler(ledger, worker), DISK_RETRY_S
             outbox.step()
-            if housekeeping.step(scheduler, inbox_reachable=self._inbox.reachable and not self._disk_fault):
+            inbox_known = looked and self._inbox.reachable
+            if not over and housekeeping.step(scheduler, inbox_known=inbox_known):
                 wait_s = 0
-            fault = "the worker does not answer" if worker.stuck else self._disk_fault
-            self._heartbeat.beat(
-                self._about, inbox_reachable=self._inbox.reachable, fault=fault, progressing=not worker.stuck
-            )
-            if (self._stopping or until()) and not scheduler.busy:
-                return
-            with suppress(Empty):
-                self._wakeups.get(timeout=min(wait_s, DISK_RETRY_S))
-            time.sleep(PAUSE_S)
+            outbox.announce(monitor.report(worker, ledger.db, housekeeping))
+            if scheduler.busy or not over:
+                with suppress(Empty):
+                    self._wakeups.get(timeout=min(wait_s, DISK_RETRY_S))
+                time.sleep(PAUSE_S)
 
     def _greet(self, worker: Worker[Jobs]) -> None:
         """Raises what kept the worker from loading the model."""
-        if self._about is None and worker.ready.done():
-            self._about = worker.ready.result()
-            for warning in self._about.warnings:
+        if not self._ready and worker.ready.done():
+            for warning in worker.ready.result().warnings:
                 log.warning("%s", warning)
+            self._ready = True
             log.info("Watching the inbox. %s", NOTICE)
-            heartbeat.notify("READY=1")
-        self._about = self._about and worker.about
+            notify("READY=1")
 
     def _new_scheduler(self, ledger: Ledger, worker: Worker[Jobs]) -> Scheduler:
         def submit(*job: Any, **keywords: Any) -> Future[Any]:
@@ -146,17 +193,13 @@ class Daemon:
             state=config.state,
             timing=config.timing,
             submit=submit,
-            about=lambda: self._about or About(config.model, config.backend),
+            about=lambda: worker.about or About(config.model, config.backend),
             transfers=self._receiver,
         )
 
-    def _note_disk_fault(self, error: Exception) -> None:
-        fault = (
-            f"the state folder cannot be written ({error.strerror if isinstance(error, OSError) else error})"
-        )
-        if self._disk_fault is None:
-            log.error("Scans must wait: %s.", fault)
-        self._disk_fault = fault
+    def _look_at_inbox(self) -> None:
+        self._inbox.pace.hurry()
+        self._wake()
 
     def _wake(self, *_: object) -> None:
         if self._wakeups.empty():
@@ -175,10 +218,7 @@ def _open_jobs(
     return open_pipeline_jobs(model, backend, threshold, nifti=nifti)
 
 
-def _prepare_inbox(inbox: Path, state: Path) -> None:
-    real_inbox, real_state = (Path(os.path.realpath(folder)) for folder in (inbox, state))
-    if real_state.is_relative_to(real_inbox):
-        raise InputError("The state folder lies in the inbox; keep the two apart.")
+def _prepare_inbox(inbox: Path) -> None:
     try:
         if not inbox.exists():
             inbox.mkdir(mode=0o770, parents=True)

@@ -17,7 +17,11 @@ FILES = {
     "clotwatch.tmpfiles": "etc/tmpfiles.d/clotwatch.conf",
     "clotwatch.toml": CONFIG,
     "clotwatch.service": "etc/systemd/system/clotwatch.service",
+    "clotwatch-inbox.path": "etc/systemd/system/clotwatch-inbox.path",
+    "clotwatch-inbox.service": "etc/systemd/system/clotwatch-inbox.service",
 }
+LINK = "usr/local/bin/clotwatch"
+_PROGRAM = Path(sys.executable).with_name("clotwatch")
 _USUAL_PROGRAM = "/opt/clotwatch/bin/clotwatch"
 #: The unit's sandbox hides these.
 _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
@@ -40,10 +44,23 @@ def install(root: Path, *, dry_run: bool) -> Iterator[str]:
             target.parent.mkdir(parents=True, exist_ok=True)
             target.parent.chmod(target.parent.stat().st_mode | 0o555)
             target.write_text((TEMPLATES / template).read_text().replace(_USUAL_PROGRAM, _program()))
+    yield from _link(root / LINK, dry_run=dry_run)
     for command in _commands(root, live=live):
         yield f"run {shlex.join(command)}"
         if not dry_run and (not shutil.which(command[0]) or subprocess.run(command).returncode):
             raise InputError(f"`{shlex.join(command)}` failed; mend that, and install again.")
+
+
+def _link(link: Path, *, dry_run: bool) -> Iterator[str]:
+    """Puts the command on everyone's path, unless the real file is there."""
+    if link.exists() and not link.is_symlink():
+        yield f"keep {link}"
+        return
+    yield f"link {link}"
+    if not dry_run:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(_PROGRAM)
 
 
 def _commands(root: Path, *, live: bool) -> Iterator[list[str]]:
@@ -69,4 +86,4 @@ def _obstacles() -> Iterator[str]:
 
 def _program() -> str:
     """Quoted for a unit file."""
-    return '"{}"'.format(str(Path(sys.executable).with_name("clotwatch")).replace("%", "%%"))
+    return '"{}"'.format(str(_PROGRAM).replace("%", "%%"))

@@ -88,10 +88,10 @@ def _read(folder: Path) -> Iterator[Request]:
                 status = path.lstat()
                 at = _EPOCH + timedelta(milliseconds=status.st_ctime_ns // 10**6)  # As the ledger keeps it.
                 payload = tuple(name[3].split("-")[1:])
-                yield Request(Action(name[1]), int(name[2]), payload, _user(status.st_uid), at, path)
+                yield Request(Action(name[1]), int(name[2]), payload, user_name(status.st_uid), at, path)
 
 
-def _user(uid: int) -> str:
+def user_name(uid: int) -> str:
     try:
         return pwd.getpwuid(uid).pw_name
     except KeyError:

@@ -1,5 +1,9 @@
-"""Whether the daemon is alive and at work, as it last said and as its lock shows. Imports no numerics."""
+"""Whether the service is well. `status`, `doctor`, the metrics and the dashboard all ask here.
 
+It goes by the daemon's lock and its last heartbeat, and imports no numerics.
+"""
+
+import os
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
@@ -7,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from appliance.domain.about import About
+from appliance.domain.faults import Fault
 from appliance.reports.wording import local_time
 from appliance.state import HEALTH_NAME, is_claimed
 
@@ -30,32 +35,40 @@ class GpuLoad(msgspec.Struct, frozen=True):
 class Beat(msgspec.Struct, frozen=True, kw_only=True):
     started_at: datetime
     at: datetime
+    #: The folder that it watches, as `os.fsencode` gives it.
+    inbox: bytes | None = None
     #: None until the model is loaded.
     about: About | None = None
-    inbox_reachable: bool = True
-    #: What keeps the daemon from its work.
-    fault: str | None = None
+    faults: tuple[Fault, ...] = ()
+    #: Whether a fault keeps it from analysing anything.
+    stalled: bool = False
+    #: Why it ended, if that was not its user's wish.
+    ended: str | None = None
     gpu: GpuLoad | None = None
+
+    @property
+    def watched(self) -> Path | None:
+        return Path(os.fsdecode(self.inbox)) if self.inbox else None
+
+    @property
+    def inbox_reachable(self) -> bool:
+        return all(fault.key != "inbox:unreachable" for fault in self.faults)
 
 
 class Health(msgspec.Struct, frozen=True):
     liveness: Liveness
     #: None if no daemon has used the folder.
     beat: Beat | None
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def well(self) -> bool:
+        return self.liveness is Liveness.RUNNING and not self.faults
 
     @property
     def trouble(self) -> str | None:
-        """Why scans are not being analysed, if they are not."""
-        beat = self.beat
-        since = f" since {local_time(beat.at)}" if beat else ""
-        if self.liveness is Liveness.STOPPED:
-            return f"The daemon is not running{since}. No scan is being analysed."
-        if self.liveness is Liveness.STALLED:
-            cause = f": {beat.fault}" if beat and beat.fault else since
-            return f"The daemon has stalled{cause}. No scan is being analysed."
-        if beat and not beat.inbox_reachable:
-            return "The inbox, or a folder in it, cannot be read. Scans there are not being analysed."
-        return None
+        """Every fault, with what to do about it."""
+        return " ".join(map(str, self.faults)) or None
 
 
 def read_health(state: Path) -> Health:
@@ -64,7 +77,18 @@ def read_health(state: Path) -> Health:
     except (FileNotFoundError, msgspec.DecodeError):
         beat = None
     if not is_claimed(state):
-        return Health(Liveness.STOPPED, beat)
-    if beat and (beat.fault or (datetime.now(UTC) - beat.at).total_seconds() > STALE_S):
-        return Health(Liveness.STALLED, beat)
-    return Health(Liveness.RUNNING if beat and beat.about else Liveness.STARTING, beat)
+        return Health(Liveness.STOPPED, beat, (_stopped(beat),))
+    if beat is None:
+        return Health(Liveness.STARTING, beat)
+    if (datetime.now(UTC) - beat.at).total_seconds() > STALE_S:
+        problem = f"The daemon has stalled since {local_time(beat.at)}. No scan is being analysed."
+        silent = Fault("daemon", problem, "Look for a hung share or disk, and restart the service.")
+        return Health(Liveness.STALLED, beat, (silent, *beat.faults))
+    working = Liveness.RUNNING if beat.about else Liveness.STARTING
+    return Health(Liveness.STALLED if beat.stalled else working, beat, beat.faults)
+
+
+def _stopped(beat: Beat | None) -> Fault:
+    since = f" since {local_time(beat.at)}" if beat else ""
+    remedy = f"It ended with: {beat.ended}" if beat and beat.ended else "Start the service."
+    return Fault("daemon", f"The daemon is not running{since}. No scan is being analysed.", remedy)

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,43 +11,52 @@ from pathlib import Path
 import msgspec
 
 from appliance.domain.about import About
+from appliance.domain.faults import Fault
 from appliance.service.monitoring.health import Beat, GpuLoad
 from appliance.state import DRAFTS_NAME, HEALTH_NAME
 from appliance.storage import open_private
 
 EVERY_S = 2
+#: The file is padded to this size, so that it can still be overwritten when the disk is full.
+RESERVED_BYTES = 4096
 
 
 class Heartbeat:
-    def __init__(self, state: Path) -> None:
+    def __init__(self, state: Path, inbox: Path | None = None) -> None:
         self._state, self._started_at = state, datetime.now(UTC)
+        self._inbox = os.fsencode(inbox.absolute()) if inbox else None
         self._last: tuple[object, float] = None, 0.0
 
     def beat(
-        self, about: About | None, *, inbox_reachable: bool, fault: str | None, progressing: bool
+        self, about: About | None, faults: Sequence[Fault] = (), *, stalled: bool = False, hung: bool = False
     ) -> None:
-        """Only progress feeds the watchdog. Waiting for a full disk counts, as no restart would help."""
-        news = about, inbox_reachable, fault
+        """Feeds the watchdog unless the daemon has `hung`. A full disk has not, as no restart would help."""
+        news = about, faults, stalled
         if news == self._last[0] and time.monotonic() - self._last[1] < EVERY_S:
             return
         self._last = news, time.monotonic()
-        if progressing:
+        if not hung:
             notify("WATCHDOG=1")
+        notify(f"STATUS={faults[0].problem if faults else 'Well.' if about else 'Loading the model.'}")
         gpu = _gpu_load() if about and about.backend != "cpu" else None
-        beat = Beat(
-            started_at=self._started_at,
-            at=datetime.now(UTC),
-            about=about,
-            inbox_reachable=inbox_reachable,
-            fault=fault,
-            gpu=gpu,
-        )
-        # On a full disk the last beat goes stale, which says as much. It is not worth an fsync.
-        draft = self._state / DRAFTS_NAME / HEALTH_NAME
-        with suppress(OSError):
+        self._write(about=about, faults=tuple(faults), stalled=stalled or hung, gpu=gpu)
+
+    def end(self, cause: str) -> None:
+        self._write(ended=cause)
+
+    def _write(self, **fields: object) -> None:
+        """A beat is not worth an fsync. If it cannot be written, the last goes stale, which says as much."""
+        beat = Beat(started_at=self._started_at, at=datetime.now(UTC), inbox=self._inbox)
+        content = msgspec.json.encode(msgspec.structs.replace(beat, **fields)).ljust(RESERVED_BYTES)
+        path, draft = self._state / HEALTH_NAME, self._state / DRAFTS_NAME / HEALTH_NAME
+        try:
             with open(draft, "wb", opener=open_private) as file:
-                file.write(msgspec.json.encode(beat))
-            draft.replace(self._state / HEALTH_NAME)
+                file.write(content)
+            draft.replace(path)
+        except OSError:
+            with suppress(OSError), path.open("r+b") as reserved:
+                if len(content) <= (size := path.stat().st_size):
+                    reserved.write(content.ljust(size))
 
 
 def notify(message: str) -> None:

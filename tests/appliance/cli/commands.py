@@ -6,6 +6,9 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+from typer.testing import CliRunner
+
+from appliance.cli.main import app
 from appliance.ledger.entries import read_entries
 from tests.appliance.service.kit import eventually
 
@@ -17,6 +20,11 @@ TINY = [sys.executable, "-m", "tests.appliance.cli.tiny"]
 def run(program, *arguments, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
     return subprocess.run([*program, *arguments], cwd=ROOT, text=True, timeout=300, **options)
+
+
+def command(*arguments, answer=""):
+    """Runs it in this process, which saves a second of imports."""
+    return CliRunner().invoke(app, list(map(str, arguments)), input=answer)
 
 
 def lines(finished):

@@ -64,5 +64,5 @@ def test_the_config_s_model_is_loaded_and_each_pacs_is_called(tmp_path):
     config.write_text(f'inbox = "in"\nmodel = "abacus"\n{archives}')
     with orthanc.running():
         failed = failed_checks("--config", str(config))
-    assert list(failed) == ["down", "back end"]
+    assert list(failed) == ["settings", "down", "back end"]
     assert "cannot be reached at 127.0.0.1" in failed["down"]

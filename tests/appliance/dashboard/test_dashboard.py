@@ -24,7 +24,7 @@ from tests.appliance.service.kit import eventually
 
 @pytest.fixture
 def busy(bench):
-    Heartbeat(bench.root).beat(About("default", "cpu"), inbox_reachable=True, fault=None, progressing=True)
+    Heartbeat(bench.root).beat(About("default", "cpu"))
     bench.judge("CLOT", 1, PatientName="[red]DOE^\x1b[2JJANE")
     bench.judge("CLEAR", 2)
     bench.judge("BREAKS", 3)

@@ -58,7 +58,7 @@ def test_examples_in_the_config_are_valid(tmp_path):
     examples = (SYSTEMD / "clotwatch.toml").read_text().partition("# [receiver]")
     (tmp_path / "c.toml").write_text('inbox = "/in"\n' + re.sub(r"(?m)^# ", "", "".join(examples[1:])))
     config = load_config(tmp_path / "c.toml")
-    assert (config.receiver.port, config.metrics.port, len(config.destinations)) == (11112, 9464, 2)
+    assert (config.receiver.port, config.metrics.port, len(config.destinations)) == (11112, 9464, 4)
 
 
 def test_dry_run_changes_nothing(tmp_path):
@@ -76,4 +76,5 @@ def test_install_makes_a_working_tree_and_keeps_an_edited_config(tmp_path):
     assert (config.read_text(), config.stat().st_mode & 0o777) == ("edited", 0o640)
     assert (tmp_path / "var/spool/clotwatch").stat().st_mode & 0o7777 == 0o2770
     assert (unit.parent / "multi-user.target.wants" / unit.name).is_symlink()
-    assert run("systemd-analyze", "verify", unit).returncode == 0
+    assert (tmp_path / "usr/local/bin/clotwatch").resolve() == Path(sys.executable).with_name("clotwatch")
+    assert run("systemd-analyze", "verify", *unit.parent.glob("clotwatch*")).returncode == 0

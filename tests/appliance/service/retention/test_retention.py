@@ -2,18 +2,20 @@
 
 import os
 import shutil
-from datetime import UTC, datetime, timedelta
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from appliance.service.requests import Action, ask
 from appliance.service.retention.archive import Archive
-from appliance.service.retention.pruning import Retention, prune
+from appliance.service.retention.clock import DAY_S
+from appliance.service.retention.pruning import Pruner, Retention
 from tests.appliance.service.kit import SLICES
 
 
-def sweep(bench, after_s=0):
-    archive = Archive(bench.root / "scans", bench.root / "drafts", [bench.inbox], after_s)
+def sweep(bench, after_s=0, archive=None):
+    archive = archive or Archive(bench.root, bench.inbox, after_s)
     return archive.sweep(bench.scheduler.seen, bench.scheduler.needed, bench.now)
 
 
@@ -27,10 +29,12 @@ def contents(folder):
 
 
 def prune_after(bench, days, **rules):
-    now = datetime.now(UTC) + timedelta(days=days)
-    list(
-        prune(bench.db, bench.root, Retention(**{"min_free_gb": 0} | rules), bench.scheduler.seen.keys(), now)
+    clock = SimpleNamespace(age_s=lambda moment: time.time() + days * DAY_S - moment)
+    pruner, seen = (
+        Pruner(bench.db, bench.root, Retention(**{"min_free_gb": 0} | rules), clock),
+        bench.scheduler.seen,
     )
+    list(pruner.prune_scans()), list(pruner.prune_studies(seen.keys())), list(pruner.prune_leftovers(seen))
     return len(contents(bench.root / "scans")), len(contents(bench.root / "results")), len(bench.entries)
 
 
@@ -68,8 +72,35 @@ def test_inbox_that_cannot_be_written_is_left_and_its_studies_are_remembered(ben
     bench.judge()
     deliver(bench)
     monkeypatch.setattr(os, "access", lambda *_: False)  # Root may write anywhere.
-    archive(bench)
+    list(sweep(bench, archive=(stuck := Archive(bench.root, bench.inbox, 0))))
+    assert (stuck.stuck, stuck.is_shut_out(bench.scheduler.seen)) == (SLICES, True)
     assert (len(contents(bench.inbox)), prune_after(bench, 400)) == (SLICES, (0, 1, 1))
+
+
+@pytest.mark.parametrize("length", [0, 200, 1500])
+def test_broken_file_among_the_slices_leaves_with_them_and_becomes_no_series(bench, length):
+    files = bench.outbox()
+    files[0].with_name("broken.dcm").write_bytes(files[0].read_bytes()[:length])
+    bench.send(files[0].parent.iterdir())
+    bench.wait(22)
+    for _ in sweep(bench):
+        bench.wait(0.25)
+    bench.wait(22)
+    deliver(bench)
+    assert (contents(bench.inbox), len(bench.entries)) == ([], 1)
+    assert [prune_after(bench, days)[0] for days in (1, 31)] == [SLICES + bool(length), 0]
+
+
+def test_what_the_ledger_does_not_know_is_pruned_in_its_time_too(bench):
+    bench.judge("CLOT")
+    archive(bench)
+    bench.db.execute("DELETE FROM series")
+    leftovers = [bench.root / "received" / "DICOMDIR", bench.root / "drafts" / "half"]
+    for file in leftovers:
+        file.write_text("DOE^JANE")
+    assert (prune_after(bench, 0.5), all(file.exists() for file in leftovers)) == ((SLICES, 1, 0), True)
+    assert (prune_after(bench, 31), any(file.exists() for file in leftovers)) == ((0, 1, 0), False)
+    assert prune_after(bench, 366) == (0, 0, 0)
 
 
 def test_late_slices_and_retries_are_joined_by_the_archived_ones(bench):
