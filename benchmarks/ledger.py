@@ -1,4 +1,4 @@
-"""Times `status` and the dashboard on a ledger of 100,000 studies. Needs tmux.
+"""Times `status`, the dashboard, `backup`, `erase` and `restore` on a ledger of 100,000 studies. Needs tmux.
 
 python benchmarks/ledger.py
 """
@@ -38,6 +38,19 @@ def fill(state):
             row = ledger.receive(series, {}, set())
             ledger.judge(row, Judged(row.id, result), None, set(), SeriesState.DONE)
         db.execute("UPDATE results SET reported = 1")
+        db.execute("UPDATE series SET patient_id = 'MRN-' || id")
+
+
+def time_governance(folder):
+    state, backup = folder / "state", folder / "backup.tar"
+    for command, *arguments in (
+        ("backup", backup),
+        ("erase", "--patient-id=MRN-1", "--yes"),
+        ("restore", backup, "--yes"),
+    ):
+        start = time.perf_counter()
+        run_clotwatch(command, "--state", state, *arguments)
+        print(f"{command:<22} {time.perf_counter() - start:6.2f} s", flush=True)
 
 
 def time_dashboard(folder):
@@ -70,6 +83,7 @@ def main():
             steps = {
                 "--help": lambda: run_clotwatch("--help"),
                 "status": lambda: run_clotwatch("status", "--state", state),
+                "status --check": lambda: run_clotwatch("status", "--state", state, "--check"),
                 "status --json, all": lambda: run_clotwatch("status", "--state", state, "--json"),
                 "dashboard, refresh": lambda: read_work(state, "", Filter.ALL),
                 "dashboard, search": lambda: read_work(state, "a1234", Filter.ALL),
@@ -77,6 +91,7 @@ def main():
             for label, seconds in median_seconds(steps, 3).items():
                 print(f"{label:<22} {seconds:6.2f} s", flush=True)
             time_dashboard(Path(name))
+            time_governance(Path(name))
 
 
 if __name__ == "__main__":

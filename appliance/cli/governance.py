@@ -33,6 +33,10 @@ def erase(state: Path, patient_id: str, *, issuer: str | None, inbox: Path | Non
     if not (inbox and inbox.is_dir()):
         warn(["The inbox is not known or not there, and was not searched; give --inbox."])
     warn(f"{path} cannot be opened, and was not searched." for path in traces.paths(Whose.CLOSED))
+    if left := traces.without_issuer:
+        warn(
+            [f"{left:,} series with that ID and no issuer stay; if they are theirs, repeat with --issuer=''."]
+        )
     if not traces:
         raise InputError("Nothing is held of a patient with that ID; give it as the scans state it.")
     for line in (f"Erased {_amount(traces)}.", *_what_remains(traces)):

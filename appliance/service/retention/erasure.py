@@ -38,6 +38,8 @@ class Traces:
     #: Those of the state folder that go whole, and empty ones in the inbox that are named for the patient.
     folders: set[Path] = field(default_factory=set)
     files: dict[Path, Whose] = field(default_factory=dict)
+    #: How many series were passed over for having the ID with no issuer. Release 0.1.0 recorded none.
+    without_issuer: int = 0
 
     def paths(self, *kinds: Whose) -> list[Path]:
         return sorted(path for path, whose in self.files.items() if whose in kinds)
@@ -73,10 +75,11 @@ def erase(
 def _find(db: Connection, state: Path, inbox: Path | None, searcher: Searcher) -> Traces:
     series = erasure.series_of_patient(db, searcher.patient_id, searcher.issuer)
     searcher.learn(series, erasure.patient_ids(db))
-    traces, keys = (
-        Traces(searcher.patients, series, erasure.sent_of(db, series)),
-        {each.key for each in series},
-    )
+    traces = Traces(searcher.patients, series, erasure.sent_of(db, series))
+    keys = {each.key for each in series}
+    if searcher.issuer:
+        unissued = erasure.series_of_patient(db, searcher.patient_id, "")
+        traces.without_issuer = sum(each.key not in keys for each in unissued)
     for folder in (*(state / SCANS_NAME).iterdir(), *(state / RESULTS_NAME).iterdir()):
         if key_of(folder) not in keys:
             known = series_with_key(db, key_of(folder)) is not None

@@ -129,11 +129,14 @@ def test_other_files_go_if_they_are_about_the_patient_alone(bench):
 @pytest.mark.parametrize(("erased", "left"), [(JOHN, []), (JANE, [2])])
 def test_images_that_first_came_under_a_wrong_name_go_with_their_true_patient(bench, erased, left):
     for folder, patient in (("wrong", JANE), ("right", JOHN)):
-        write_tiny(bench.inbox / folder, "CLOT", **patient)
+        write_tiny(bench.inbox / folder, f"ACC-{folder}", **patient)
         bench.wait(4)
     assert bench.entries[0].replaced_by == 2
     assert erase(bench, erased, "--yes").exit_code == 0
-    assert ([entry.id for entry in bench.entries], holding([bench.root], "Zwerdling")) == (left, [])
+    assert ([entry.id for entry in bench.entries], holding([bench.root], "Zwerdling", "ACC-wrong")) == (
+        left,
+        [],
+    )
 
 
 def test_what_a_lost_ledger_left_behind_is_erased_too(bench):
@@ -158,6 +161,12 @@ def test_nothing_is_erased_without_a_yes_or_for_an_id_that_is_unknown_or_ambiguo
     assert (len(bench.entries), audited(bench.root)) == (2, [])
     assert erase(bench, JANE, "--issuer", "NORTH", answer="y\n").exit_code == 0
     assert (len(bench.entries), holding([bench.inbox], "NORTH"), audited(bench.root)) == (1, [], ["erase"])
+
+
+def test_choosing_an_issuer_names_the_series_that_have_none(bench):
+    bench.judge("A", 1, IssuerOfPatientID="NORTH", **JANE), bench.judge("B", 2, **JANE)
+    assert "1 series with that ID and no issuer" in erase(bench, JANE, "--issuer=NORTH", "--yes").stderr
+    assert (erase(bench, JANE, "--issuer=", "--yes").exit_code, bench.entries) == (0, [])
 
 
 def test_backup_that_is_cut_short_or_foreign_changes_nothing_and_a_sound_one_mends_a_ledger(bench, tmp_path):
