@@ -17,6 +17,7 @@ from appliance.state import HEALTH_NAME, is_claimed
 
 #: A daemon that holds its lock and has said nothing for this long has stalled.
 STALE_S = 30
+BRIEF_FAULTS = 2
 
 
 class Liveness(StrEnum):
@@ -67,8 +68,10 @@ class Health(msgspec.Struct, frozen=True):
 
     @property
     def trouble(self) -> str | None:
-        """Every fault, with what to do about it."""
-        return " ".join(map(str, self.faults)) or None
+        """The gravest faults with what to do, short enough that a banner leaves room for the alerts."""
+        gravest, others = self.faults[:BRIEF_FAULTS], len(self.faults[BRIEF_FAULTS:])
+        more = f" `clotwatch status` lists {others} more." if others else ""
+        return " ".join(map(str, gravest)) + more or None
 
 
 def read_health(state: Path) -> Health:

@@ -14,6 +14,7 @@ from appliance.dashboard import app, queue
 from appliance.dashboard.app import Dashboard
 from appliance.dashboard.feed import Pulse
 from appliance.domain.about import About
+from appliance.service.monitoring import faults
 from appliance.service.monitoring.health import Beat, GpuLoad, Health, Liveness
 from appliance.service.monitoring.heartbeat import Heartbeat
 from appliance.service.trail import read_trail
@@ -51,6 +52,16 @@ def drive(state, script):
             await script(press)
 
     asyncio.run(run())
+
+
+def test_faults_show_in_the_banner_with_what_to_do_and_leave_room_for_the_alert(busy):
+    async def script(press):
+        many = [faults.cannot_write("Full"), *[faults.INBOX_UNREACHABLE] * 9]
+        Heartbeat(busy.root).beat(About("default", "cpu"), many)
+        screen = " ".join((await press()).split())
+        assert all(said in screen for said in ("UNWELL", "Mount the share", "8 more", "NEW ! SUSPECTED"))
+
+    drive(busy.root, script)
 
 
 def test_suspected_is_pinned_and_rings_once_until_it_is_acknowledged(busy):
