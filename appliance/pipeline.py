@@ -15,6 +15,7 @@ from appliance.analysis.emboli.candidates import Detection, Detector, Embolus, S
 from appliance.analysis.emboli.detector import search_along_arteries, search_with_detector_alone
 from appliance.analysis.emboli.grading import Grading, grade
 from appliance.analysis.evidence import Analysis, Evidence, Lumen
+from appliance.analysis.heart.measurement import measure_heart
 from appliance.analysis.papers.em.search import search_by_em
 from appliance.analysis.papers.slices import search_slices
 from appliance.analysis.quality import gate
@@ -148,12 +149,14 @@ class Analyser:
                 flaws += gate.contrast_flaws(contrast)
                 flaws += gate.motion_flaws(measure_motion_mm(volume, anatomy))
             flaws += gate.volume_flaws(volume)
-        detection, graded = Detection(), Grading()
+        detection, graded, heart = Detection(), Grading(), None
         if contrast and gate.worst(flaws) < Severity.BARS_SUSPECTED:
             search = Search(volume, hu, anatomy, contrast.lumen_hu, stages)
             detection = self._detector(search)
             with stages.run("grade"):
                 graded = grade(detection, search, self.model.manifest.operating_point)
+            with stages.run("heart"):
+                heart = measure_heart(volume, anatomy)
         verdict, reason = gate.judge(flaws, found=bool(graded.emboli))
         return Assessment(
             verdict,
@@ -165,6 +168,7 @@ class Analyser:
             ),
             emboli=graded.emboli,
             extent=graded.extent,
+            heart=heart,
             chest=anatomy.territory_grid(1) if anatomy.lung_ml else None,
             tree=detection.tree,
             candidates=graded.candidates,

@@ -85,14 +85,14 @@ class Anatomy:
 
 def find_anatomy(runner: Runner, hu: Array, grid: Grid) -> Anatomy:
     coarse = Grid.upright(*_around_patient(hu, grid).bounds_lps(), runner.spec.spacing_mm)
-    masks = segment(runner, hu, coarse.index_map(grid), coarse.shape_zyx).mask
+    probability = segment(runner, hu, coarse.index_map(grid), coarse.shape_zyx).probability
     found = [PARTS[name] for name in runner.spec.outputs]
     xp = array_module(hu)
-    parts, lung = xp.zeros(coarse.shape_zyx, np.uint8), xp.zeros(coarse.shape_zyx, bool)
-    for part, mask in zip(found, masks, strict=True):
-        xp.copyto(parts, np.uint8(part), where=mask)
-        if part in LUNGS:
-            lung |= mask
+    # Where two parts meet, neither may reach the threshold alone.
+    claimed = probability.sum(axis=0) >= runner.spec.threshold
+    parts = xp.zeros(coarse.shape_zyx, np.uint8)
+    parts[claimed] = xp.asarray(np.array(found, np.uint8))[probability[:, claimed].argmax(axis=0)]
+    lung = (parts == int(Structure.RIGHT_LUNG)) | (parts == int(Structure.LEFT_LUNG))
     islands, _ = ndimage_module(hu).label(lung)
     stray = xp.bincount(islands.ravel()) * coarse.voxel_ml < MIN_ISLAND_ML
     labels, chambers = split_parts(without_outliers(to_host(parts * ~(lung & stray[islands]))))

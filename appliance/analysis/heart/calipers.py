@@ -1,0 +1,80 @@
+"""Places calipers on axial slices, as a radiologist does."""
+
+from typing import Literal
+
+import numpy as np
+from scipy import ndimage
+
+from appliance.analysis.heart.cavity import REACH_MM, Cavity, Chords
+from appliance.analysis.quality.contrast import BLOOD_HU
+from appliance.domain.result import Caliper
+from appliance.imaging.grid import Floats
+
+#: Chords across a ventricle are tried this far apart.
+CHORD_GAP_MM = 2.0
+#: The widest chord is taken after a median over this many neighbours, so that no crevice decides it.
+NEIGHBOURS = 5
+#: The slices through this top share of the left ventricle, and those above, show the outflow tracts.
+OUTFLOW_SHARE = 0.3
+#: This share of it, at its base, opens into the aorta and has no septum beside it.
+BASE_SHARE = 0.3
+#: The trunk is measured on the slices that show at least this share of its largest section.
+TRUNK_SECTION_SHARE = 0.8
+_TRUNK_HALF_MM = 35
+_Site = Literal["rv", "lv", "trunk"]
+
+
+def ventricle_calipers(right: Cavity, left: Cavity, left_atrium: Cavity) -> list[Caliper]:
+    """Each ventricle's widest chord across the heart's long axis, on whichever slice has it."""
+    frame = _heart_frame(right, left, left_atrium)
+    left_mm = left.points_lps @ frame.T
+    top_mm = np.quantile(left_mm[:, 0], 1 - OUTFLOW_SHARE)
+    base_mm = np.quantile(left_mm[:, 1], BASE_SHARE)
+    return [
+        _widest("rv", right, frame, left.wall_hu, top_mm),
+        _widest("lv", left, frame, left.wall_hu, top_mm, base_mm),
+    ]
+
+
+def _heart_frame(right: Cavity, left: Cavity, left_atrium: Cavity) -> Floats:
+    """Three directions: to the head, along the septum to the apex, and across the septum."""
+    right_xy, left_xy = right.points_lps[:, :2], left.points_lps[:, :2]
+    # The septum lies along the line that best parts the ventricles, which is Fisher's discriminant.
+    normal = np.linalg.solve(np.cov(right_xy.T) + np.cov(left_xy.T), left_xy.mean(0) - right_xy.mean(0))
+    x, y = normal / np.linalg.norm(normal)
+    frame = np.array([[0, 0, 1], [y, -x, 0], [x, y, 0]])
+    # The atrium lies above the ventricle and away from its apex, whichever way round the header has it.
+    to_atrium = frame @ (left_atrium.points_lps.mean(axis=0) - left.points_lps.mean(axis=0))
+    return np.asarray(frame * np.copysign(1, to_atrium * (1, -1, 1))[:, None])
+
+
+def _widest(
+    site: _Site, ventricle: Cavity, frame: Floats, wall_hu: float, top_mm: float, base_mm: float = -np.inf
+) -> Caliper:
+    within = ventricle.points_lps @ frame.T
+    low, high = within.min(axis=0), within.max(axis=0)
+    levels = np.unique(within[:, 0].clip(max=top_mm))
+    rows = np.arange(max(low[1], base_mm), high[1] + CHORD_GAP_MM, CHORD_GAP_MM)
+    middles = np.stack(np.broadcast_arrays(levels[:, None], rows, (low[2] + high[2]) / 2), axis=-1) @ frame
+    chords = ventricle.chords(middles, frame[2], (high[2] - low[2]) / 2 + 2 * REACH_MM, wall_hu)
+    steady_mm = ndimage.median_filter(chords.length_mm, (1, NEIGHBOURS), mode="constant")
+    typical_mm = np.where(np.isclose(steady_mm, chords.length_mm), steady_mm, 0)
+    return _caliper(site, chords, np.unravel_index(typical_mm.argmax(), typical_mm.shape))
+
+
+def trunk_caliper(trunk: Cavity) -> Caliper:
+    """The shortest chord through the middle of a section runs across the trunk, however that is aslant."""
+    areas = trunk.mask.sum(axis=(1, 2))
+    levels = np.flatnonzero(areas >= TRUNK_SECTION_SHARE * areas.max())
+    middles = trunk.grid.to_lps([(z, *np.argwhere(trunk.mask[z]).mean(axis=0)) for z in levels])
+    angles = np.radians(np.arange(0, 180, 5))
+    directions = np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=-1)
+    chords = trunk.chords(middles[:, None], directions, _TRUNK_HALF_MM, BLOOD_HU)
+    shortest = ndimage.uniform_filter1d(chords.length_mm, NEIGHBOURS, mode="wrap").argmin(axis=1)
+    typical = chords.length_mm[np.arange(len(levels)), shortest].argsort()[(len(levels) - 1) // 2]
+    return _caliper("trunk", chords, (typical, shortest[typical]))
+
+
+def _caliper(site: _Site, chords: Chords, index: tuple[np.intp, ...]) -> Caliper:
+    start, end = (tuple(lps[index].round(1).tolist()) for lps in (chords.start_lps, chords.end_lps))
+    return Caliper(site, start, end)
