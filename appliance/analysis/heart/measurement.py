@@ -1,7 +1,5 @@
 """The RV/LV ratio and the trunk's diameter, or why they cannot be given. A wrong one is worse than none."""
 
-import numpy as np
-
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import Chamber, Part, Structure
 from appliance.analysis.heart.calipers import trunk_caliper, ventricle_calipers
