@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from appliance.analysis.anatomy.segmentation import find_anatomy
 from appliance.analysis.arteries.tree import ArteryTree
-from appliance.analysis.emboli.candidates import Detection, Detector, Embolus, Search
+from appliance.analysis.emboli.candidates import Detection, Detector, Embolus, Search, turn_finding
 from appliance.analysis.emboli.detector import search_along_arteries, search_with_detector_alone
 from appliance.analysis.emboli.grading import Grading, grade
 from appliance.analysis.evidence import Analysis, Evidence, Lumen
@@ -19,19 +19,18 @@ from appliance.analysis.heart.measurement import measure_heart
 from appliance.analysis.papers.em.search import search_by_em
 from appliance.analysis.papers.slices import search_slices
 from appliance.analysis.quality import gate
-from appliance.analysis.quality.contrast import measure_contrast
-from appliance.analysis.quality.coverage import measure_coverage
 from appliance.analysis.quality.gate import Severity
-from appliance.analysis.quality.motion import measure_motion_mm
+from appliance.analysis.quality.inspection import Inspection, inspect_scan
 from appliance.analysis.stages import Progress, Stages
 from appliance.domain.about import About
 from appliance.domain.result import Extent, Finding, Heart, Quality, Verdict, result_for
 from appliance.errors import NotCandidateError, UnreadableSeriesError
-from appliance.imaging.grid import Grid
+from appliance.imaging.grid import Floats, Grid
 from appliance.imaging.pixels import Decoder
 from appliance.imaging.reader import read_volume
 from appliance.imaging.series import Series
 from appliance.imaging.volume import Volume
+from engines.arrays import Array
 from engines.backend import Backend, open_backend
 from engines.model import Model, load_model
 
@@ -67,6 +66,17 @@ class Assessment:
             region, inside = embolus.on(grid)
             mask[region] |= inside
         return mask
+
+    def turned(self, turn: Floats) -> "Assessment":
+        """The findings in other coordinates. The heart and the tree rest on the sides, and are left out."""
+        return replace(
+            self,
+            emboli=tuple(embolus.turned(turn) for embolus in self.emboli),
+            candidates=tuple(turn_finding(candidate, turn) for candidate in self.candidates),
+            chest=self.chest and Grid.upright(*self.chest.turned(turn).bounds_lps(), 1),
+            heart=None,
+            tree=None,
+        )
 
 
 class Analyser:
@@ -140,18 +150,20 @@ class Analyser:
     def _examine(self, volume: Volume, stages: Stages) -> Assessment:
         with stages.run("anatomy"):
             hu = self._backend.upload(volume.hu)
-            anatomy = find_anatomy(self._backend.load(self.model, "anatomy"), hu, volume.grid)
+            segment = partial(find_anatomy, self._backend.load(self.model, "anatomy"), hu)
+            anatomy = segment(volume.grid)
         with stages.run("quality"):
-            flaws, contrast = list(gate.body_part_flaws(anatomy.lung_ml, volume)), None
-            if not flaws:
-                contrast = measure_contrast(volume, anatomy)
-                flaws += gate.coverage_flaws(measure_coverage(anatomy, volume))
-                flaws += gate.contrast_flaws(contrast)
-                flaws += gate.motion_flaws(measure_motion_mm(volume, anatomy))
-            flaws += gate.volume_flaws(volume)
+            inspection = inspect_scan(volume, anatomy, segment)
+        seen = self._search(inspection, hu, stages)
+        # Findings are reported in the header's coordinates, where a viewer will look for them.
+        return seen if inspection.turn is None else seen.turned(inspection.turn.T)
+
+    def _search(self, inspection: Inspection, hu: Array, stages: Stages) -> Assessment:
+        volume, anatomy = inspection.volume, inspection.anatomy
+        flaws, contrast, sides_known = inspection.flaws, inspection.contrast, inspection.turn is None
         detection, graded, heart = Detection(), Grading(), None
         if contrast and gate.worst(flaws) < Severity.BARS_SUSPECTED:
-            search = Search(volume, hu, anatomy, contrast.lumen_hu, stages)
+            search = Search(volume, hu, anatomy, contrast.lumen_hu, stages, sides_known)
             detection = self._detector(search)
             with stages.run("grade"):
                 graded = grade(detection, search, self.model.manifest.operating_point)
@@ -165,6 +177,7 @@ class Analyser:
             quality=Quality(
                 artery_hu=contrast.lumen_hu if contrast and contrast.in_trunk else None,
                 incomplete=any(flaw.incomplete for flaw in flaws),
+                sides_known=sides_known,
             ),
             emboli=graded.emboli,
             extent=graded.extent,

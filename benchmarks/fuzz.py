@@ -7,6 +7,7 @@ Any input must give a volume or a refusal, within the limits below. One that doe
 
 import sys
 import tempfile
+import time
 import traceback
 import warnings
 from contextlib import suppress
@@ -24,14 +25,19 @@ from pydicom.uid import JPEGLosslessSV1
 
 from tests.appliance.imaging.generated import COMPRESSED, NATIVE, encoded, random_image
 
-LIMITS = ["-rss_limit_mb=2048", "-malloc_limit_mb=2048", "-timeout=20", "-max_len=16384"]
+#: libFuzzer's timeout goes by the clock, so on a busy machine it can only catch a hang.
+LIMITS = ["-rss_limit_mb=2048", "-malloc_limit_mb=2048", "-timeout=600", "-max_len=16384"]
+MAX_CPU_S = 5
 
 
 def read(file: Path) -> None:
+    began_s = time.process_time()
     for series in group_series(read_headers(file)):
         _ = series.study_key, series.rank, series.study.scanned_at
         with suppress(NotCandidateError, UnreadableSeriesError):
             read_volume(series)
+    if time.process_time() - began_s > MAX_CPU_S:
+        raise TimeoutError
 
 
 def main(folder: Path, seconds: str = "3600") -> None:

@@ -13,10 +13,10 @@ from appliance.imaging import kinds
 from appliance.imaging.header import Header
 from appliance.imaging.pixels import Decoder, Hounsfield, SliceError
 from appliance.imaging.sections import may_show_lung
-from appliance.imaging.series import FEW_SLICES, Series
+from appliance.imaging.series import Series
 from appliance.imaging.slices import Slice
 from appliance.imaging.stack import by_position
-from appliance.imaging.volume import MAX_SLICE_MM
+from appliance.imaging.volume import FEW_SLICES, MAX_SLICE_MM
 
 #: Bolus tracking watches one level, with the table still and a few slices at most.
 MAX_TRACKING_POSITIONS = 4

@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, BinaryIO, cast
 
 MAX_MEMBERS = 50_000
 MAX_EXPANDED_BYTES = 16 << 30
@@ -29,6 +29,7 @@ _OPENERS: dict[str, Callable[..., Any]] = {".tar": open, ".gz": gzip.open, ".bz2
 _ZIP_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA}
 _ZIP_METHOD_NAMES = {9: "Deflate64", 93: "Zstandard", 95: "XZ", 98: "PPMd"}
 _ZIP_ENCRYPTED = 1
+_CHUNK_BYTES = 8192
 _FAULTS = (
     *(zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error),
     *(EOFError, LookupError, RuntimeError, ValueError, OverflowError),
@@ -62,11 +63,38 @@ class Member:
     name: str
     size: int
     #: It can be read only until the next member is asked for.
-    _content: IO[bytes]
+    content: IO[bytes]
 
-    def read(self, count: int = -1) -> bytes:
-        with _naming_damage():
-            return self._content.read(count)
+    def open(self) -> BinaryIO:
+        return cast(BinaryIO, io.BufferedReader(_OnDemand(self.content, self.size), _CHUNK_BYTES))
+
+
+class _OnDemand(io.RawIOBase):
+    """Inflates a member only as far as it is read, and only once, so stepping over its pixels is free."""
+
+    def __init__(self, content: IO[bytes], size: int) -> None:
+        self._content, self._size = content, size
+        self._inflated, self._position = bytearray(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        end = min(self._position + len(buffer), self._size)
+        if self._position < end > len(self._inflated):
+            with _naming_damage():
+                self._inflated += self._content.read(end - len(self._inflated))
+        part = self._inflated[self._position : end]
+        buffer[: len(part)] = part
+        self._position += len(part)
+        return len(part)
 
 
 def members(path: Path, packing: str) -> Iterator[Member]:
@@ -105,7 +133,8 @@ def read_together(sources: Collection[Source]) -> dict[Source, bytes]:
     first, contents = next(iter(sources)), {}
     for member in members(first.path, first.packing):
         if member.source in sources:
-            contents[member.source] = member.read()
+            with _naming_damage():
+                contents[member.source] = member.content.read()
         if len(contents) == len(sources):
             break
     return contents

@@ -1,7 +1,6 @@
 """Finds the headers in one file on the disk, whatever it turns out to be."""
 
 from dataclasses import replace
-from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 
@@ -60,9 +59,9 @@ def read_headers(path: Path) -> list[Header]:
 
 
 def _member_headers(member: Member) -> list[Header]:
-    path, head = member.source.path, member.read(SIGNATURE_BYTES)
-    if not is_dicom(head):
-        kind, suffix = identify(member.name, head, member.size)
+    path, file = member.source.path, member.open()
+    if not is_dicom(head := file.read(HEAD_BYTES)):
+        kind, suffix = identify(member.name, head + file.read(SIGNATURE_BYTES - HEAD_BYTES), member.size)
         if kind is Format.IMAGE_FILE:
             return [
                 unopened(path, "the archive holds a NIfTI or NRRD file, which is not read there; unpack it")
@@ -70,8 +69,7 @@ def _member_headers(member: Member) -> list[Header]:
         return _unread(path, kind, suffix)
     if member.size > MAX_FILE_BYTES:
         return [unopened(path, _TOO_LARGE)]
-    # Seeking back in a member would inflate it anew each time.
-    return _dicom(member.source, BytesIO(head + member.read()), head)
+    return _dicom(member.source, file, head)
 
 
 def _dicom(source: Source, file: BinaryIO, head: bytes) -> list[Header]:

@@ -68,6 +68,10 @@ class Grid:
         affine[:3, 3] = self.to_lps([axis.start for axis in region])
         return Grid((z, y, x), affine)
 
+    def turned(self, turn: Floats) -> "Grid":
+        """The same voxels, moved in patient space by a 4 x 4 matrix."""
+        return Grid(self.shape_zyx, turn @ self.affine)
+
     def index_map(self, other: "Grid") -> Floats:
         """The 4 x 4 matrix that takes this grid's indices to `other`'s."""
         return np.asarray(np.linalg.solve(other.affine, self.affine), np.float64)

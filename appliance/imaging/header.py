@@ -10,6 +10,7 @@ from pydicom.datadict import dictionary_description
 
 from appliance.imaging import identity, kinds
 from appliance.imaging.containers import Source
+from appliance.imaging.counts import Counts
 from appliance.imaging.elements import MAX_TEXT_BYTES, Elements, ExcessError, MalformedError
 from appliance.imaging.outline import Outline
 from appliance.imaging.slices import MAX_TILT_DEGREES, PixelData, Slice, frames_of, place
@@ -51,6 +52,7 @@ class Header:
     renderings: tuple[Slice, ...] = ()
     #: How many of its images do not say where they lie.
     unplaced: int = 0
+    counts: Counts = field(default_factory=Counts)
     traits: kinds.Traits = field(default_factory=kinds.Traits)
     study: Study = field(default_factory=Study)
     #: The scanner's station name, or else its model.
@@ -85,6 +87,7 @@ def describe(source: Source, found: Outline, checksum: int) -> Header:
         phantom=file.code("ManufacturerModelName") == PHANTOM_MODEL,
         anonymous=identity.is_anonymous(file),
         refusal=kinds.object_refusal(file),
+        counts=Counts.of(file),
         traits=kinds.Traits.of(file),
         study=Study.of(file),
         series_number=file.number("SeriesNumber"),

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from pydicom import config, uid
 
-from appliance.imaging.elements import Elements
+from appliance.imaging.elements import Elements, MalformedError
 
 MANUFACTURER = "Clotwatch"
 
@@ -43,6 +43,8 @@ _TERMS = {
     NON_CONTRAST: {"VNC", "VUE", "MAT_REMOVED"},
     MATERIAL_MAP: {"IODINE", "PBV", "MAT_SPECIFIC", "MAT_FRACTIONAL", "EFF_ATOMIC_NUM", "ELECTRON_DENSITY"},
 }
+#: Maximum and minimum intensity projection, in Derivation Code Sequence.
+_PROJECTION_CODES = ("113078", "113079")
 _MATERIAL_UNITS = re.compile(r"MGML|Z_EFF|EDW?|PCT|.*G/(ML|CM3|CC)", re.IGNORECASE)
 _DESCRIPTIONS = {
     PROJECTION: re.compile(r"\b(MIP|MINIP|VRT)\b"),
@@ -125,11 +127,22 @@ def image_refusal(image: Elements) -> Refusal | None:
     image_type = (image.code("FrameType") or image.code("ImageType")).upper()
     if refusal := _coded_as(image_type, image.code("VolumeBasedCalculationTechnique")):
         return refusal
+    if is_derived(image_type) and _is_coded_as_projection(image):
+        return PROJECTION
     if _MATERIAL_UNITS.fullmatch(image.code("RescaleType")):
         return MATERIAL_MAP
     # A picture of a screen has no place in the patient. An original slice without one has lost it.
     is_secondary = "SECONDARY" in image_type or sop_class(image) not in (*_CT_CLASSES, "")
     return PAGE if is_secondary and not image.raw("ImagePositionPatient") else None
+
+
+def _is_coded_as_projection(image: Elements) -> bool:
+    try:
+        return any(
+            step.code("CodeValue") in _PROJECTION_CODES for step in image.sequence("DerivationCodeSequence")
+        )
+    except MalformedError:
+        return False
 
 
 @lru_cache(maxsize=64)

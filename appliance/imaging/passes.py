@@ -17,14 +17,13 @@ from appliance.imaging.pixels import Decoder, SliceError
 from appliance.imaging.slices import PassTags, Slice
 from appliance.imaging.spacing import number_slices
 from appliance.imaging.stack import SAME_POSITION_MM, by_position, heights_mm
-from appliance.imaging.volume import MAX_SLICE_MM
+from appliance.imaging.volume import CHEST_MM, MAX_SLICE_MM
 
 #: Up to this many repeated positions are stray copies, not another pass.
 FEW_REPEATS = 5
 #: A pass must be about as long as the longest to compete with it, or as long as a short adult chest:
 #: an angiogram is often followed by a venous pass that goes on to the pelvis.
 MIN_RELATIVE_LENGTH = 0.8
-CHEST_MM = 180
 #: Opacified blood, as opposed to soft tissue and dense bone.
 CONTRAST_HU = (200, 700)
 SAMPLED_SLICES = 7

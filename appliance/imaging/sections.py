@@ -14,6 +14,7 @@ TISSUE_HU = -200
 PURE_AIR_HU = -950
 #: Fat, muscle and the organs, without contrast or with it.
 SOFT_TISSUE_HU = (-160, 200)
+FAT_HU = (-150, -50)
 #: Pictures are sampled about this coarsely.
 SAMPLE_MM = 4
 #: A hand's breadth squared is half of one section through a lung, and more than a sinus or a loop of bowel.
@@ -36,6 +37,11 @@ def lung_like(coarse_hu: NDArray[Any]) -> Mask:
     return dark & ~air & (_share_around(air) < 0.5)
 
 
+def ringed_by(wall: Mask) -> Mask:
+    """What has the wall on all four sides."""
+    return _between(wall, -1) & _between(wall, -2)
+
+
 def soft_tissue_share(hu: NDArray[Any]) -> float:
     """The share of all that is not air. In Hounsfield units it is high in any part of the body."""
     low, high = SOFT_TISSUE_HU
@@ -45,7 +51,7 @@ def soft_tissue_share(hu: NDArray[Any]) -> float:
 def may_show_lung(hu: NDArray[Any], spacing_yx_mm: Sequence[float]) -> bool:
     """Whether a picture shows lung, or could without its showing, as in an iodine map."""
     coarse, strides = coarsen(hu, spacing_yx_mm)
-    has_air, has_fat = (coarse < -700).any(), np.mean((coarse > -150) & (coarse < -50)) > 0.005
+    has_air, has_fat = (coarse < -700).any(), np.mean((FAT_HU[0] < coarse) & (coarse < FAT_HU[1])) > 0.005
     pixel_cm2 = np.prod(np.multiply(strides, spacing_yx_mm)) / 100
     return bool(not (has_air and has_fat) or lung_like(coarse).sum() * pixel_cm2 >= LEAST_LUNG_SECTION_CM2)
 

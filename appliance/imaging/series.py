@@ -4,20 +4,19 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
 
 from appliance.domain.identity import is_unique
 from appliance.errors import InputError
+from appliance.imaging.completeness import is_proven_whole
 from appliance.imaging.files import read_headers
 from appliance.imaging.header import Header
 from appliance.imaging.identity import digest
 from appliance.imaging.scattered import join_scattered
 from appliance.imaging.study import Study
-from appliance.imaging.volume import MAX_SLICE_MM
-
-#: Fewer are a localizer or bolus tracking, or a transfer that has only begun.
-FEW_SLICES = 20
+from appliance.imaging.volume import FEW_SLICES, MAX_SLICE_MM
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,11 @@ class Series:
         """Shared by the series of one study of one patient. Without a unique UID, each stands alone."""
         patient = [self.study.text["PatientID"], self.study.patient_name, self.study.text["PatientBirthDate"]]
         return digest(self.study_uid, patient) if is_unique(self.study_uid) else self.key
+
+    @cached_property
+    def proven_whole(self) -> bool:
+        """Whether its files themselves show that no more will come, so that nothing need wait for them."""
+        return is_proven_whole(self.headers)
 
     @property
     def rank(self) -> tuple[int, ...]:

@@ -12,6 +12,10 @@ AIR_HU = -1024
 MAX_HU = 3071
 #: Thicker slices blur the segmental arteries.
 MAX_SLICE_MM = 3.0
+#: Fewer are a localizer or bolus tracking, or a transfer that has only begun.
+FEW_SLICES = 20
+#: The length of a short adult's chest. One turn of the widest scanners covers 160 mm.
+CHEST_MM = 180
 
 
 @dataclass(frozen=True, eq=False)

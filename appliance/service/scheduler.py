@@ -142,12 +142,13 @@ class Scheduler:
             return math.inf
         if series.arrival is None:
             return series.changed_at + self._timing.stall_s
-        transfer = self._queue.transfer(series)
+        transfer, proven = self._queue.transfer(series), series.arrival.series.proven_whole
         if series.outcome is None:
             runs = 0 if transfer is Transfer.RELEASED else series.runs
-            return series.changed_at + self._timing.quiet_before_analysis(runs)
+            return series.changed_at + self._timing.quiet_before_analysis(runs, proven=proven)
         result, whole = series.outcome.result, series.arrival.whole
-        return series.changed_at + self._timing.quiet_before_verdict(result, transfer, whole=whole)
+        quiet_s = self._timing.quiet_before_verdict(result, transfer, whole=whole, proven=proven)
+        return series.changed_at + quiet_s
 
     def _conclude(self, series: Waiting) -> bool:
         """Finishes a series that is due. Returns False if it first needs an analysis."""

@@ -10,7 +10,7 @@ from appliance.demo.dicom import write_series
 from appliance.demo.phantom import make_phantom
 from appliance.imaging.grid import Grid
 from appliance.imaging.series import find_series
-from tests.appliance.analysis.cuts import cropped, padded_circle, slices
+from tests.appliance.analysis.cuts import cropped, padded_circle, slices, turned
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +61,29 @@ def test_findings_stay_put_however_the_voxels_are_stored(analyser, clotted_phant
         seen.findings
     )
     assert (outlined & again).sum() > 0.85 * (outlined | again).sum()
+
+
+@pytest.mark.parametrize(
+    ("turn", "named"),
+    [
+        (np.diag([-1, 1, -1, 1]), "head and feet are swapped"),
+        (np.diag([-1, 1, 1, 1])[[1, 0, 2, 3]], "lies on one side"),
+    ],
+)
+def test_a_wrong_patient_position_is_named_and_the_trunk_is_still_found(gate, clear_phantom, turn, named):
+    result = gate.examine(turned(clear_phantom.volume, turn))
+    assert (result.verdict, named in result.reason) == ("not_assessable", True)
+    assert result.quality.artery_hu == pytest.approx(380, rel=0.05)
+
+
+def test_a_prone_patient_entered_as_supine_has_findings_without_sides(analyser, clotted_phantom, seen):
+    prone = turned(clotted_phantom.volume, np.diag([-1, -1, 1, 1]))
+    result = analyser.examine(prone)
+    assert (result.verdict, {finding.side for finding in result.findings}) == ("suspected", {None})
+    assert "front and back are swapped" in result.limitations[0]
+    outlined = seen.clot_mask(clotted_phantom.volume.grid)
+    assert result.clot_mask(prone.grid)[outlined].mean() > 0.95
+    assert all(outlined[prone.grid.nearest_voxels(finding.point_mm)] for finding in result.findings)
 
 
 def test_unenhanced_chest_is_never_suspected(analyser):

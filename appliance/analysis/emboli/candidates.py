@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 from scipy import ndimage
 
 from appliance.analysis.anatomy.segmentation import Anatomy
@@ -12,7 +13,7 @@ from appliance.analysis.emboli.components import Voxels
 from appliance.analysis.quality.contrast import BLOOD_HU
 from appliance.analysis.stages import Stages
 from appliance.domain.result import Finding, Level, Point
-from appliance.imaging.grid import Grid
+from appliance.imaging.grid import Floats, Grid, transform
 from appliance.imaging.volume import Volume
 from engines.arrays import Array
 from engines.kernels.resample import resample
@@ -57,6 +58,10 @@ class Embolus:
         """The point that its pictures are centred on, and whose slice its reports name."""
         return self.proximal_mm or self.finding.point_mm
 
+    def turned(self, turn: Floats) -> "Embolus":
+        proximal_mm = self.proximal_mm and _turn_point(self.proximal_mm, turn)
+        return Embolus(turn_finding(self.finding, turn), self.grid.turned(turn), self.mask, proximal_mm)
+
     def on(self, grid: Grid) -> tuple[tuple[slice, ...], Array]:
         """The box of another grid around it, and its voxels there: at least one."""
         region, mask = self.in_section(grid)
@@ -81,6 +86,16 @@ class Detection:
 
 
 Detector = Callable[[Search], Detection]
+
+
+def turn_finding(finding: Finding, turn: Floats) -> Finding:
+    """Moves it in patient space. Its ID comes from its point, and is made anew."""
+    return Finding(**structs.asdict(finding) | {"id": "", "point_mm": _turn_point(finding.point_mm, turn)})
+
+
+def _turn_point(point_mm: Point, turn: Floats) -> Point:
+    left, posterior, superior = transform(turn, point_mm).tolist()
+    return left, posterior, superior
 
 
 def level_of(radius_mm: float) -> Level:

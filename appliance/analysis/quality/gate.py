@@ -26,12 +26,8 @@ CUT_OFF_SHARE = 0.1
 MAX_CUT_OFF_SHARE = 0.5
 #: Of all lung, on either side of the trunk. The training scans have at least twice this.
 MIN_SIDE_SHARE = 0.15
-#: A scan of the neck or abdomen shows less lung than this; an adult's lungs hold several times more.
-MIN_LUNG_ML = 500
-#: A shorter stack with little lung may be the first slices of an angiogram.
-MIN_OTHER_PART_MM = 120
-#: No part of the body is this dense over this share of a scan. Water is, if the intercept is wrong.
-BONE_HU, MAX_BONE_SHARE = 800, 0.15
+#: Ratios of lossy compression. `docs/inputs.md` has the measurements that they rest on.
+HEAVY_COMPRESSION, MAX_COMPRESSION = 15, 60
 
 
 class Severity(IntEnum):
@@ -55,23 +51,24 @@ class Flaw:
         return f"{self.cause}; {self.remedy}" if self.remedy else self.cause
 
 
-def body_part_flaws(lung_ml: float, volume: Volume) -> Iterator[Flaw]:
-    """Only a sound series is taken for another body part: damage can hide the lungs of an angiogram."""
-    if lung_ml >= MIN_LUNG_ML:
-        return
-    length_mm = len(volume.hu) * volume.grid.spacing_mm[0]
-    if (volume.hu[::4, ::4, ::4] > BONE_HU).mean() > MAX_BONE_SHARE:
-        remedy = "export the series with the scanner's Rescale Slope and Intercept"
-        yield Flaw(Severity.BARS_SUSPECTED, "the whole body reads as dense as bone", remedy)
-    elif volume.defects:
-        yield Flaw(Severity.BARS_SUSPECTED, "what could be read shows little or no lung", incomplete=True)
-    elif length_mm >= MIN_OTHER_PART_MM:
-        yield Flaw(
-            Severity.NOT_A_CHEST, "another body part: the series shows little or no lung", incomplete=True
-        )
-    else:
-        cause = f"the series is {length_mm:.0f} mm long and shows little or no lung"
-        yield Flaw(Severity.BARS_SUSPECTED, cause, "send a series of the whole chest", incomplete=True)
+def scale_flaws(symptom: str | None) -> Iterator[Flaw]:
+    if symptom:
+        cause = f"the pixels contradict their rescale tags, or are no Hounsfield units ({symptom})"
+        remedy = "send the scanner's original images, with their Rescale Slope and Intercept"
+        yield Flaw(Severity.BARS_SUSPECTED, cause, remedy)
+
+
+def orientation_flaw(symptom: str) -> Flaw:
+    cause = f"the picture contradicts the stated orientation ({symptom}), so left and right are unknown"
+    remedy = "check the patient position that was entered at the scanner, and read this scan unaided"
+    return Flaw(Severity.BARS_NOT_DETECTED, cause, remedy)
+
+
+def compression_flaws(ratio: float) -> Iterator[Flaw]:
+    if ratio > HEAVY_COMPRESSION:
+        severity = Severity.BARS_NOT_DETECTED if ratio > MAX_COMPRESSION else Severity.LIMITS
+        remedy = "send the series uncompressed or losslessly compressed, from the scanner"
+        yield Flaw(severity, f"heavy lossy compression (about {ratio:.0f}:1)", remedy)
 
 
 def contrast_flaws(contrast: Contrast | None) -> Iterator[Flaw]:

@@ -75,6 +75,9 @@ class Filing:
         dataset.update(self.study)
         if dataset.Modality != "SEG":
             del dataset.FrameOfReferenceUID
+        images = (image for header in self.series.headers for image in header.slices)
+        if dataset.Modality != "SR" and any(image.pixels.lossy_ratio for image in images):
+            dataset.LossyImageCompression = "01"  # What is derived from it says so too (PS3.3 C.8.20.2.2).
         made = self.result.finished_at.astimezone()
         dataset.ContentDate = dataset.InstanceCreationDate = DA(made.date())
         dataset.ContentTime = dataset.InstanceCreationTime = TM(made.time())

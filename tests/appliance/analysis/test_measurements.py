@@ -11,15 +11,8 @@ from appliance.analysis.anatomy.structures import LUNGS, Structure
 from appliance.analysis.emboli.maps import searched_part
 from appliance.analysis.quality.contrast import measure_contrast
 from appliance.analysis.quality.coverage import measure_coverage
-from appliance.imaging.grid import Grid
 from engines.tiling import plan_tiles
-from tests.appliance.analysis.cuts import slices
-
-
-def true_anatomy(phantom, volume):
-    coarse = Grid.upright(*volume.grid.bounds_lps(), 3)
-    matrix = coarse.index_map(phantom.volume.grid)
-    return Anatomy(coarse, ndimage.affine_transform(phantom.structures, matrix, 0, coarse.shape_zyx, order=0))
+from tests.appliance.analysis.cuts import slices, true_anatomy
 
 
 @pytest.mark.parametrize("filled", [0, 0.4, 0.7])

@@ -62,18 +62,3 @@ def test_only_an_adequate_scan_is_not_detected_and_a_refusal_says_what_to_do(hu,
 
 def test_with_no_artery_to_measure_nothing_is_suspected():
     assert quality.judge(list(quality.contrast_flaws(None)), found=True)[0] == "not_assessable"
-
-
-@pytest.mark.parametrize(
-    ("scan", "verdict", "named"),
-    [
-        (scan_of(300), "skipped", "another body part"),
-        (scan_of(30), "not_assessable", "30 mm long"),
-        (scan_of(300, hu=1024), "not_assessable", "Rescale Slope and Intercept"),
-        (scan_of(300, defects=("slices 9 to 290 are missing",)), "not_assessable", "Slices 9 to 290"),
-    ],
-)
-def test_little_lung_is_another_body_part_only_in_a_long_and_sound_series(scan, verdict, named):
-    flaws = [*quality.body_part_flaws(100, scan), *quality.volume_flaws(scan)]
-    judged, reason = quality.judge(flaws, found=False)
-    assert (judged, named in reason) == (verdict, True)

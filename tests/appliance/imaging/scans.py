@@ -1,8 +1,11 @@
 """Small series from the phantom writer, and the ways in which the tests alter them."""
 
+import zipfile
+
 import numpy as np
 import pydicom
 from pydicom import Dataset
+from pydicom.encaps import encapsulate
 from pydicom.uid import EnhancedCTImageStorage, generate_uid
 
 from appliance.demo.dicom import write_series
@@ -54,8 +57,24 @@ def copy(files, folder, **attributes):
     return edit([folder / file.name for file in files], renew_uid, **attributes)
 
 
+def compress(files, syntax, encode):
+    def change(image, _):
+        image.PixelData = encapsulate([encode(image.pixel_array)])
+        image["PixelData"].VR = "OB"
+        image.file_meta.TransferSyntaxUID = syntax
+
+    return edit(files, change)
+
+
 def renew_uid(image, _index):
     image.SOPInstanceUID = generate_uid(entropy_srcs=[image.SOPInstanceUID])
+
+
+def zipped(archive, files):
+    with zipfile.ZipFile(archive, "w") as opened:
+        for file in files:
+            opened.write(file, file.name)
+    return archive
 
 
 def cut(file, size):

@@ -16,6 +16,7 @@ from tests.appliance.imaging.scans import (
     SHAPE,
     assert_same,
     body,
+    compress,
     cut,
     edit,
     join_frames,
@@ -57,15 +58,6 @@ def convert(files, form):
 
 def store(files, pixels, **attributes):
     return edit(files, lambda image, z: setattr(image, "PixelData", pixels[z].tobytes()), **attributes)
-
-
-def compress(files, syntax, encode):
-    def change(image, _):
-        image.PixelData = encapsulate([encode(image.pixel_array)])
-        image["PixelData"].VR = "OB"
-        image.file_meta.TransferSyntaxUID = syntax
-
-    return edit(files, change)
 
 
 @pytest.mark.parametrize("form", DCMTK)

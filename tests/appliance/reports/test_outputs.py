@@ -218,7 +218,7 @@ def test_anonymised_source_gets_uids_of_our_own_and_no_invalid_date(tmp_path):
     [
         ("ISO_IR 100", "Müller^<b>Jörg"),
         (["", "ISO 2022 IR 87"], "Yamada^<b>=山田^太郎"),
-        ("ISO_IR 192", "王^<b>"),
+        ("ISO_IR 192", "王\u3000小\u00a0东\u200c^<b>"),
     ],
 )
 def test_names_keep_their_encoding_and_stay_text(tmp_path, character_set, name):
@@ -229,6 +229,13 @@ def test_names_keep_their_encoding_and_stay_text(tmp_path, character_set, name):
     page = Path(made["report"]).read_text()
     assert name.replace("^", " ").replace("<b>", "&lt;b&gt;") in page
     assert "http" not in re.sub(r"http-equiv|base64,[\w+/=]+", "", page)
+
+
+def test_what_is_made_from_lossy_images_says_so(tmp_path):
+    write(tmp_path / "scan", LossyImageCompression="01")
+    _, made = outputs(tmp_path)
+    marks = {pydicom.dcmread(file).LossyImageCompression for file in (made["seg"], *made["key_images"])}
+    assert marks == {"01"}
 
 
 def test_series_without_a_volume_still_gets_its_summary(tmp_path):
