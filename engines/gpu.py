@@ -1,6 +1,8 @@
 """The GPU itself: its primary context, our one stream, and the page-locked buffers for uploads."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import cycle
 from typing import Any
 
@@ -11,8 +13,10 @@ from engines.errors import BackendError
 from engines.faults import gpu_faults, nvidia_calls
 from engines.kernels.launch import KERNELS, compiled
 
-#: 8 MiB of int16: large enough to fill the bus, and small enough that little waits for the first chunk.
-STAGING_VOXELS = 1 << 22
+#: 16 MiB of int16: large enough to fill the bus, and small enough that little waits for the first chunk.
+STAGING_VOXELS = 1 << 23
+#: One core fills a buffer more slowly than the bus empties it.
+_COPYING_THREADS = 4
 
 
 class Gpu:
@@ -40,6 +44,7 @@ class Gpu:
                 for _ in range(2)
             ]
             stack.callback(self._staging.clear)
+            self._copiers = stack.enter_context(ThreadPoolExecutor(_COPYING_THREADS, "upload"))
             # CuPy pools memory by stream, so no later stream could reuse what this one leaves.
             stack.callback(cupy.get_default_memory_pool().free_all_blocks, self._stream)
             stack.callback(self._stream.synchronize)
@@ -57,7 +62,8 @@ class Gpu:
         for start, (buffer, sent) in zip(range(0, hu.size, STAGING_VOXELS), cycle(self._staging)):
             chunk = source[start : start + STAGING_VOXELS]
             sent.synchronize()
-            np.copyto(buffer[: chunk.size], chunk, casting="safe")
+            parts = (np.array_split(each, _COPYING_THREADS) for each in (buffer[: chunk.size], chunk))
+            list(self._copiers.map(partial(np.copyto, casting="safe"), *parts))
             target[start : start + chunk.size].set(buffer[: chunk.size], stream=self._stream)
             sent.record(self._stream)
         uploaded: Array = volume

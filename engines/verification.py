@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import ModuleType
 
 import numpy as np
 
 from engines.arrays import Array, array_module, on_gpu, to_host
 from engines.errors import WrongNumbersError
+from engines.kernels.graphs import label_pieces, shortest_paths, widest_paths
 from engines.kernels.merge import merge
 from engines.kernels.resample import apply_windows, resample, resample_plain, resample_windows
 from engines.kernels.slabs import gather_slabs, merge_maximum
@@ -105,6 +107,21 @@ def compare_kernels(upload: Callable[[Array], Array]) -> Iterator[Comparison]:
             gather_slabs(windows[0], axis, first, out=slabs)
             merge_maximum(slabs[1], axis, first, 0.5, merged[0], mask[0])
         yield _compare(f"slabs along {'zyx'[axis]}", merged[0], to_host(windows[0]), limit=0)
+    yield from _compare_graphs(xp)
+
+
+def _compare_graphs(xp: ModuleType) -> Iterator[Comparison]:
+    """A long chain with gaps and a few short cuts, which takes the kernel many rounds."""
+    count, random = 500, np.random.default_rng(0)
+    chain = np.flatnonzero(np.arange(count - 1) % 100 != 99)
+    cuts = np.arange(0, count - 60, 7)
+    pairs = np.concatenate([[chain, chain + 1], [cuts, cuts + 50]], axis=1)
+    lengths, widths, start = random.uniform(1, 9, pairs.shape[1]), random.uniform(1, 9, count), np.array([3])
+    links, expected = xp.asarray(pairs), shortest_paths(count, pairs, lengths, start)
+    yield _compare("shortest paths", shortest_paths(count, links, xp.asarray(lengths), start), expected, 1e-3)
+    yield _compare("widest paths", widest_paths(links, widths, 3), widest_paths(pairs, widths, 3), 1e-3)
+    parted = pairs[:, : len(chain)]
+    yield _compare("pieces", label_pieces(count, xp.asarray(parted)), np.arange(count) // 100, limit=0)
 
 
 def _compare(name: str, actual: Array, expected: Array, limit: float) -> Comparison:

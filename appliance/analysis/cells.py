@@ -5,12 +5,11 @@ Arteries fill a hundredth of a chest, so working on their cells is far quicker t
 
 from dataclasses import dataclass
 from itertools import product
+from types import ModuleType
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from appliance.imaging.grid import Floats
 from engines.arrays import Array, array_module, to_host
@@ -25,7 +24,7 @@ _FORWARD_STEPS = np.array([step for step in product((-1, 0, 1), repeat=3) if ste
 def take_voxels(mask: Array, values: Array) -> tuple[Indices, NDArray[np.float32]]:
     """The indices (n, 3) of a mask's voxels, and the values there. Nothing else leaves the device."""
     flat = array_module(mask).flatnonzero(mask)
-    return np.stack(np.unravel_index(to_host(flat), mask.shape), axis=1), to_host(values.ravel()[flat])
+    return np.stack(np.unravel_index(to_host(flat), mask.shape)).T, to_host(values.ravel()[flat])
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,36 +34,43 @@ class Cells:
     #: For each cell, how many voxels it holds and their mean index.
     counts: Indices
     centres_zyx: Floats
-    #: The pairs of cells (2, n) that touch at a face, an edge or a corner.
-    neighbours: Indices
+    #: The pairs of cells (2, n) that touch at a face, an edge or a corner. They stay on the device.
+    neighbours: Array
 
     @classmethod
-    def of(cls, voxels_zyx: Indices) -> Self:
-        places = voxels_zyx // SIDE + 1
-        shape = places.max(axis=0, initial=0) + 2
-        strides = np.array([shape[1] * shape[2], shape[2], 1])
-        keys, of_voxel, counts = np.unique(places @ strides, return_inverse=True, return_counts=True)
-        cell_at = np.full(shape.prod(), -1, np.int32)
-        cell_at[keys] = np.arange(len(keys))
-        beside = cell_at[keys[:, None] + _FORWARD_STEPS @ strides]
-        cell, step = np.nonzero(beside >= 0)
-        return cls(of_voxel, counts, mean_by(of_voxel, voxels_zyx), np.stack([cell, beside[cell, step]]))
+    def of(cls, voxels_zyx: Indices, xp: ModuleType = np) -> Self:
+        z, y, x = (axis // SIDE + 1 for axis in voxels_zyx.T)
+        depth, rows, columns = (int(axis.max(initial=0)) + 2 for axis in (z, y, x))
+        places = (z * rows + y) * columns + x
+        filled = np.zeros(depth * rows * columns, bool)
+        filled[places] = True
+        keys = xp.asarray(np.flatnonzero(filled))
+        cell_at = xp.full(len(filled), -1, np.int32)
+        cell_at[keys] = xp.arange(len(keys), dtype=np.int32)
+        steps = xp.asarray(_FORWARD_STEPS @ (rows * columns, columns, 1))
+        beside = cell_at.take(keys[:, None] + steps).ravel()
+        found = xp.flatnonzero(beside >= 0)
+        neighbours = xp.stack([(found // len(steps)).astype(np.int32), beside.take(found)])
+        of_voxel = to_host(cell_at.take(xp.asarray(places))).astype(np.intp)
+        return cls(of_voxel, np.bincount(of_voxel), mean_by(of_voxel, voxels_zyx), neighbours)
 
 
-def label_pieces(count: int, pairs: Indices) -> Indices:
-    """Number the connected pieces of a graph of `count` vertices, whose edges are the pairs (2, n)."""
-    graph = coo_array((np.ones(pairs.shape[1], bool), (pairs[0], pairs[1])), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.intp)
+def rows_of(points: Array, chosen: Array) -> Array:
+    """`points[chosen]` for a mask, several times quicker, as each coordinate stays in one run of memory."""
+    return np.stack([axis[chosen] for axis in points.T]).T
 
 
 def mean_by(groups: Indices, points: Array, weights: Array | None = None) -> Floats:
     """The mean point of each group."""
-    weights = np.ones(len(groups)) if weights is None else weights
-    sums = np.stack([np.bincount(groups, axis * weights) for axis in points.T], axis=1)
-    return np.asarray(sums / np.bincount(groups, weights)[:, None])
+    sums = [np.bincount(groups, axis if weights is None else axis * weights) for axis in points.T]
+    return np.asarray(np.stack(sums) / np.bincount(groups, weights)).T
 
 
 def least_by(groups: Indices, values: Array) -> Indices:
-    """The index of each group's least value, in the order of the groups."""
-    order = np.argsort(values, kind="stable")
-    return order[np.unique(groups[order], return_index=True)[1]]
+    """The index of each group's least value, in the order of the groups. Of equals it takes the first."""
+    count = groups.max(initial=-1) + 1
+    least, first = np.full(count, np.inf), np.full(count, len(groups))
+    np.minimum.at(least, groups, values)
+    (hits,) = np.nonzero(values == least[groups])
+    np.minimum.at(first, groups[hits], hits)
+    return first[first < len(groups)]

@@ -5,7 +5,7 @@ from math import dist, pi
 
 import msgspec
 
-from appliance.domain.result import Finding
+from appliance.domain.result import Finding, by_severity
 
 #: A GPU runs whole tiles in FP16, and a CPU cropped ones in bf16 or INT8, which moves outlines a little.
 MAX_SCORE_DIFFERENCE = 0.03
@@ -24,10 +24,27 @@ def disagreements(
             spare.remove(min(twins, key=lambda other: dist(finding.point_mm, other.point_mm)))
         else:
             missing.append(finding)
-    for word, findings in (("missing", missing), ("extra", spare)):
-        for f in findings:
-            if f.score > operating_point + MAX_SCORE_DIFFERENCE:
-                yield f"{word}: {f.side} {f.level}, {f.volume_ml} mL at {f.point_mm}, score {f.score}"
+    for side in dict.fromkeys(f.side for f in (*missing, *spare)):
+        lost, gained = ([f for f in findings if f.side == side] for findings in (missing, spare))
+        if _is_split(lost, gained) or _is_split(gained, lost):
+            continue
+        for word, findings in (("missing", lost), ("extra", gained)):
+            for f in findings:
+                if f.score > operating_point + MAX_SCORE_DIFFERENCE:
+                    yield f"{word}: {f.side} {f.level}, {f.volume_ml} mL at {f.point_mm}, score {f.score}"
+
+
+def _is_split(whole: Sequence[Finding], parts: Sequence[Finding]) -> bool:
+    """A clot with a neck one voxel thin may be one finding in one arithmetic, and two in another."""
+    return (
+        0 < len(whole) < len(parts)
+        and min(whole, key=by_severity).level == min(parts, key=by_severity).level
+        and _is_same_volume(sum(f.volume_ml for f in whole), sum(f.volume_ml for f in parts))
+    )
+
+
+def _is_same_volume(one_ml: float, other_ml: float) -> bool:
+    return abs(one_ml - other_ml) <= max(MAX_VOLUME_ML, MAX_VOLUME_SHARE * one_ml)
 
 
 def _are_alike(one: Finding, other: Finding) -> bool:
@@ -37,7 +54,7 @@ def _are_alike(one: Finding, other: Finding) -> bool:
         _words(one) == _words(other)
         and dist(one.point_mm, other.point_mm) <= diameter_mm
         and abs(one.score - other.score) <= MAX_SCORE_DIFFERENCE
-        and abs(one.volume_ml - other.volume_ml) <= max(MAX_VOLUME_ML, MAX_VOLUME_SHARE * one.volume_ml)
+        and _is_same_volume(one.volume_ml, other.volume_ml)
     )
 
 

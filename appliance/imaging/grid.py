@@ -91,4 +91,8 @@ class Grid:
 
 def transform(matrix: NDArray[np.floating], points: ArrayLike) -> Floats:
     """Apply a 4 x 4 matrix to points whose last axis has three coordinates."""
-    return np.asarray(np.asarray(points, float) @ matrix[:3, :3].T + matrix[:3, 3])
+    # Each coordinate ends up in one run of memory, which makes this and later steps several times quicker.
+    given = np.asarray(points, float)
+    moved = matrix[:3, :3] @ given.reshape(-1, 3).T
+    moved += matrix[:3, 3:]
+    return np.asarray(moved.T.reshape(given.shape))

@@ -17,6 +17,7 @@ KERNELS = {
     "merge": Path(__file__).with_name("merge.cu"),
     "gather_slabs": Path(__file__).with_name("slabs.cu"),
     "merge_maximum": Path(__file__).with_name("slabs.cu"),
+    "relax": Path(__file__).with_name("graphs.cu"),
 }
 OPTIONS = ("--std=c++17",)
 BLOCK_XYZ = (32, 8, 1)

@@ -16,6 +16,7 @@ from appliance.analysis.anatomy.structures import (
     Structure,
     split_parts,
 )
+from appliance.analysis.masks import box_around, indices_of, widen
 from appliance.domain.result import Side
 from appliance.imaging.grid import Floats, Grid
 from engines.arrays import Array, array_module, ndimage_module, to_host
@@ -55,7 +56,7 @@ class Anatomy:
     @cached_property
     def lung_lps(self) -> Floats:
         """The centres of all lung voxels."""
-        return self.grid.to_lps(np.argwhere(self.mask(*LUNGS)))
+        return self.grid.to_lps(indices_of(self.mask(*LUNGS)))
 
     @property
     def lung_ml(self) -> float:
@@ -64,13 +65,13 @@ class Anatomy:
     @cached_property
     def territory(self) -> NDArray[np.bool_]:
         """Where a pulmonary artery can be."""
-        central = ndimage.maximum_filter(self.mask(Structure.TRUNK), 2 * CENTRAL_REACH + 1)
+        central = widen(self.mask(Structure.TRUNK), CENTRAL_REACH)
         central &= ~self.mask(Structure.AORTA, Structure.RIGHT_HEART)
-        return central | ndimage.maximum_filter(self.mask(*LUNGS, *ARTERIES), 2 * REACH + 1)
+        return central | widen(self.mask(*LUNGS, *ARTERIES), REACH)
 
     def territory_grid(self, spacing_mm: float) -> Grid:
         """The upright grid around the lungs, and the trunk, which may stand before them."""
-        box = ndimage.find_objects(self.mask(*LUNGS, Structure.TRUNK).view(np.uint8))[0]
+        box = box_around(self.mask(*LUNGS, Structure.TRUNK))
         corners = self.grid.to_lps([[axis.start for axis in box], [axis.stop - 1 for axis in box]])
         return Grid.upright(corners[0], corners[1], spacing_mm)
 
@@ -79,7 +80,9 @@ class Anatomy:
 
     def side_of(self, point_lps: Floats) -> Side:
         """The side of the nearest lung."""
-        nearest = self.lung_lps[np.square(self.lung_lps - point_lps).sum(axis=1).argmin()]
+        nearest = point_lps
+        if self.labels[self.grid.nearest_voxels(nearest)] not in LUNGS:
+            nearest = self.lung_lps[np.square(self.lung_lps - point_lps).sum(axis=1).argmin()]
         return "left" if self.labels[self.grid.nearest_voxels(nearest)] == Structure.LEFT_LUNG else "right"
 
 

@@ -4,18 +4,19 @@ A wave starts at the pulmonary valve and runs through those voxels. Each connect
 cross-section of one artery, and so one node. Where the front splits, the artery forks.
 """
 
+from types import ModuleType
+
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import ARTERIES, LUNGS, Structure
 from appliance.analysis.arteries.calibre import depth_mm, supply_mm
 from appliance.analysis.arteries.tree import ArteryTree
-from appliance.analysis.cells import Cells, Indices, label_pieces, least_by, mean_by
+from appliance.analysis.cells import Cells, Indices, least_by, mean_by, rows_of
 from appliance.imaging.grid import Floats, Grid
-from engines.arrays import Array
+from engines.arrays import Array, array_module, to_host
+from engines.kernels.graphs import label_pieces, shortest_paths
 
 #: The thickness of the wave's front. A thinner one would fall apart between cells that touch at a corner.
 STEP_MM = 4
@@ -33,12 +34,17 @@ _BRIDGING_ROUNDS = 4
 _TOWARDS_VALVE_LPS = np.array([0, -0.6, -0.8])
 
 
-def trace_tree(voxels_zyx: Indices, probabilities: Array, grid: Grid, anatomy: Anatomy) -> ArteryTree | None:
-    """The tree through these voxels of `grid`, or None where none of them lies in the trunk."""
+def trace_tree(
+    voxels_zyx: Indices, probabilities: Array, grid: Grid, anatomy: Anatomy, xp: ModuleType = np
+) -> ArteryTree | None:
+    """The tree through these voxels of `grid`, or None where none of them lies in the trunk.
+
+    With CuPy as `xp`, the graph of the cells is made and searched on the GPU.
+    """
     at = anatomy.grid.nearest_voxels(grid.to_lps(voxels_zyx))
-    aorta = anatomy.mask(Structure.AORTA)[at] & (probabilities < SURELY_ARTERY)
-    voxels_zyx = voxels_zyx[anatomy.territory[at] & ~aorta]
-    cells = Cells.of(voxels_zyx)
+    aorta = (anatomy.labels[at] == int(Structure.AORTA)) & (probabilities < SURELY_ARTERY)
+    voxels_zyx = rows_of(voxels_zyx, anatomy.territory[at] & ~aorta)
+    cells = Cells.of(voxels_zyx, xp)
     points_lps, volumes_ml = grid.to_lps(cells.centres_zyx), cells.counts.astype(float) * grid.voxel_ml
     labels = anatomy.labels[anatomy.grid.nearest_voxels(points_lps)]
     trunk = np.flatnonzero(labels == Structure.TRUNK)
@@ -51,13 +57,14 @@ def trace_tree(voxels_zyx: Indices, probabilities: Array, grid: Grid, anatomy: A
     start = trunk[towards_valve_mm >= np.quantile(towards_valve_mm, 0.95)]
 
     widest_mm = _widest_gaps_mm(pieces, volumes_ml, np.isin(labels, (*LUNGS, *ARTERIES)))
-    pairs = np.concatenate([cells.neighbours, _bridges(points_lps, pieces, main, widest_mm)], axis=1)
-    lengths_mm = np.linalg.norm(points_lps[pairs[0]] - points_lps[pairs[1]], axis=1)
-    graph = csr_array((lengths_mm, (pairs[0], pairs[1])), shape=(len(pieces),) * 2)
-    distance_mm, previous, _ = dijkstra(graph, False, start, return_predecessors=True, min_only=True)
-    reached, depths_mm = np.isfinite(distance_mm), depth_mm(graph, cells.neighbours)
+    bridges = _bridges(points_lps, pieces, main, widest_mm)
+    pairs = xp.concatenate([cells.neighbours, xp.asarray(bridges, np.int32)], axis=1)
+    steps_mm = (axis.take(pairs[0]) - axis.take(pairs[1]) for axis in xp.asarray(points_lps.T))
+    lengths_mm = xp.sqrt(sum(step * step for step in steps_mm))
+    distance_mm = shortest_paths(len(pieces), pairs, lengths_mm, start)
+    reached, depths_mm = np.isfinite(distance_mm), depth_mm(cells, pairs, lengths_mm)
 
-    node, parent = _cut_into_nodes(distance_mm, previous.astype(np.intp), cells.neighbours)
+    node, parent = _cut_into_nodes(distance_mm, _previous(distance_mm, pairs, lengths_mm), cells.neighbours)
     node, parent = _absorb_spurs(node[reached], parent, volumes_ml[reached])
     kept = reached[cells.of_voxel]
     return ArteryTree(
@@ -70,7 +77,7 @@ def trace_tree(voxels_zyx: Indices, probabilities: Array, grid: Grid, anatomy: A
         lumen_depth_mm=depths_mm[reached],
         lumen_supply_mm=supply_mm(pairs, depths_mm, trunk)[reached],
         grid=grid,
-        voxels_zyx=voxels_zyx[kept],
+        voxels_zyx=rows_of(voxels_zyx, kept),
         voxel_node=node[(np.cumsum(reached) - 1)[cells.of_voxel[kept]]],
     )
 
@@ -87,7 +94,7 @@ def _bridges(points_lps: Floats, pieces: Indices, main: int, widest_mm: Floats) 
     joined, loose = np.flatnonzero(pieces == main), np.flatnonzero(pieces != main)
     bridges = []
     for _ in range(_BRIDGING_ROUNDS):
-        shore = KDTree(points_lps[joined], balanced_tree=False)
+        shore = KDTree(points_lps[joined], leafsize=64, compact_nodes=False, balanced_tree=False)
         gap_mm, nearest = map(np.asarray, shore.query(points_lps[loose], distance_upper_bound=WIDE_GAP_MM))
         ends = least_by(pieces[loose], gap_mm)
         ends = ends[gap_mm[ends] <= widest_mm[pieces[loose[ends]]]]
@@ -97,13 +104,24 @@ def _bridges(points_lps: Floats, pieces: Indices, main: int, widest_mm: Floats) 
     return np.concatenate(bridges, axis=1)
 
 
-def _cut_into_nodes(distance_mm: Floats, previous: Indices, neighbours: Indices) -> tuple[Indices, Indices]:
+def _previous(distance_mm: Floats, pairs: Array, lengths_mm: Array) -> Indices:
+    """The cell from which the wave came to each cell; of several, the last."""
+    xp, previous = array_module(pairs), np.full(len(distance_mm), -1)
+    at_ends = xp.asarray(distance_mm).take(pairs)
+    for near, far in ((0, 1), (1, 0)):
+        taken = to_host(pairs.take(xp.flatnonzero(at_ends[near] + lengths_mm == at_ends[far]), axis=1))
+        np.maximum.at(previous, taken[far], taken[near].astype(np.intp))
+    return previous
+
+
+def _cut_into_nodes(distance_mm: Floats, previous: Indices, neighbours: Array) -> tuple[Indices, Indices]:
     """Each reached cell's node, and each node's parent. Nodes are numbered from the root outwards."""
-    front = np.floor(distance_mm / STEP_MM)
+    xp, front = array_module(neighbours), np.floor(distance_mm / STEP_MM)
     first_front = np.flatnonzero(front == 0)
     root = np.stack([first_front, np.full_like(first_front, first_front[0])])
-    abreast = neighbours[:, front[neighbours[0]] == front[neighbours[1]]]
-    section = label_pieces(len(front), np.concatenate([abreast, root], axis=1))
+    at_ends = xp.asarray(front).take(neighbours)
+    abreast = neighbours.take(xp.flatnonzero(at_ends[0] == at_ends[1]), axis=1)
+    section = label_pieces(len(front), xp.concatenate([abreast, xp.asarray(root, np.int32)], axis=1))
     entry = least_by(section, distance_mm)
     order = np.argsort(distance_mm[entry])
     node = np.argsort(order)[section]
@@ -113,14 +131,15 @@ def _cut_into_nodes(distance_mm: Floats, previous: Indices, neighbours: Indices)
 
 def _absorb_spurs(node: Indices, parent: Indices, volumes_ml: Floats) -> tuple[Indices, Indices]:
     """Merge each twig that is no longer than its artery is thick: it is a bump in the wall, not a branch."""
-    length_mm = np.full(len(parent), STEP_MM / 2)
-    for child in range(len(parent) - 1, 0, -1):
-        length_mm[parent[child]] = max(length_mm[parent[child]], length_mm[child] + STEP_MM)
-    spur = length_mm < 0.6 * _radius_mm(node, volumes_ml)[parent]
-    owner = np.arange(len(parent))
-    for child in range(1, len(parent)):
-        if spur[child] or owner[parent[child]] != parent[child]:
-            owner[child] = owner[parent[child]]
+    links = list(enumerate(parent.tolist()))[1:]
+    length_mm = [STEP_MM / 2] * len(parent)
+    for child, above in reversed(links):
+        length_mm[above] = max(length_mm[above], length_mm[child] + STEP_MM)
+    spur = np.less(length_mm, 0.6 * _radius_mm(node, volumes_ml)[parent]).tolist()
+    owner = list(range(len(parent)))
+    for child, above in links:
+        if spur[child] or owner[above] != above:
+            owner[child] = owner[above]
     kept, renumbered = np.unique(owner, return_inverse=True)
     return renumbered[node], np.concatenate([[-1], renumbered[parent[kept[1:]]]])
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from appliance.analysis.cells import take_voxels
+from appliance.analysis.masks import narrow, widen
 from engines.arrays import Array
 
 CLOSING_ZYX = (5, 3, 3)
@@ -50,10 +51,11 @@ def _clusters(voxels: Voxels) -> Iterator[Voxels]:
 
 def _split(voxels: Voxels, values: NDArray[np.float32]) -> Iterator[Component]:
     origin = voxels.min(axis=0) - CLOSING_ZYX
-    box = np.zeros(voxels.max(axis=0) + CLOSING_ZYX - origin, np.uint8)
+    box = np.zeros(voxels.max(axis=0) + CLOSING_ZYX - origin, bool)
     local = tuple((voxels - origin).T)
-    box[local] = 1
-    parts, _ = ndimage.label(ndimage.grey_closing(box, CLOSING_ZYX), CORNERS)
+    box[local] = True
+    reach = np.array(CLOSING_ZYX) // 2
+    parts, _ = ndimage.label(narrow(widen(box, reach), reach), CORNERS)
     for part, region in enumerate(ndimage.find_objects(parts), 1):
         members = parts[local] == part
         if members.any():

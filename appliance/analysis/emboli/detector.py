@@ -8,6 +8,7 @@ from appliance.analysis.emboli.maps import map_probabilities
 from appliance.analysis.emboli.proposals import hints, marked_components
 from appliance.analysis.emboli.scoring import combine, detector_log_odds, score_by_size, tree_penalty
 from appliance.analysis.emboli.specialist import consult
+from engines.arrays import array_module
 from engines.runner import Runner
 
 #: The specialist judges all that the detector marks, and this many of its best hints.
@@ -18,7 +19,7 @@ def search_along_arteries(detector: Runner, specialist: Runner, search: Search) 
     maps = map_probabilities(detector, search)
     grid = maps.grid
     with search.stages.run("arteries"):
-        tree = trace_tree(maps.artery_zyx, maps.artery, grid, search.anatomy)
+        tree = trace_tree(maps.artery_zyx, maps.artery, grid, search.anatomy, array_module(search.hu))
     with search.stages.run("score"):
         marked = marked_components(maps)
         proposals = [*marked, *hints(maps)]

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import ndimage
 
-from appliance.analysis.cells import Cells, label_pieces
+from appliance.analysis.cells import Cells, rows_of
 from appliance.analysis.emboli.components import Component, join_voxels
 from appliance.analysis.emboli.maps import FAINTEST, ProbabilityMaps
+from engines.kernels.graphs import label_pieces
 
 #: A hint is a patch of voxels above one of these probabilities that touches nothing above the one before.
 HINT_LEVELS = (0.1, 0.015, FAINTEST)
@@ -17,7 +18,7 @@ _OUTLINE_SHARE = 0.3
 
 def marked_components(maps: ProbabilityMaps) -> list[Component]:
     marked = maps.clot >= maps.threshold
-    return join_voxels(maps.clot_zyx[marked], maps.clot[marked])
+    return join_voxels(rows_of(maps.clot_zyx, marked), maps.clot[marked])
 
 
 def hints(maps: ProbabilityMaps) -> Iterator[Component]:
@@ -25,7 +26,7 @@ def hints(maps: ProbabilityMaps) -> Iterator[Component]:
     ceiling = maps.threshold
     for level in HINT_LEVELS:
         above = maps.clot >= level
-        voxels, values = maps.clot_zyx[above], maps.clot[above]
+        voxels, values = rows_of(maps.clot_zyx, above), maps.clot[above]
         if not len(values):
             continue
         cells = Cells.of(voxels)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <cstring>
 
 #define __global__
 #define __device__
@@ -14,3 +15,15 @@ inline float __half2float(__half value) { return float(value); }
 
 struct Dim3 { unsigned x, y, z; };
 inline Dim3 gridDim, blockDim, blockIdx, threadIdx;
+
+inline void atomicMin(unsigned long long* address, unsigned long long value) {
+    unsigned long long old;
+    std::memcpy(&old, address, sizeof old);
+    if (value < old) std::memcpy(address, &value, sizeof value);
+}
+
+inline long long __double_as_longlong(double value) {
+    long long bits;
+    std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+}

@@ -1,6 +1,7 @@
 // Runs KERNEL from SOURCE on the caller's own memory, which is quick enough for a whole scan.
 #include <cstring>
 
+#include <cuda_fp16.h>
 #include SOURCE
 #include "grid.h"
 

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <vector>
 
+#include <cuda_fp16.h>
 #include SOURCE
 #include "grid.h"
 
