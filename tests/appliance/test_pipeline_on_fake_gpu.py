@@ -43,7 +43,7 @@ def test_a_scan_gives_the_cpu_s_findings(card, analyser, clotted_phantom, tmp_pa
     expected = analyser.analyse(*find_series([folder])).result
 
     assert (result.backend, result.warnings) == ("tensorrt-rtx", ())
-    assert card.kernels_launched >= {"resample_windows", "merge"}
+    assert card.kernels_launched >= {"resample_windows", "merge", "relax"}
     assert result.verdict == expected.verdict == "suspected"
     assert result.limitations == expected.limitations
     assert result.quality.artery_hu == pytest.approx(expected.quality.artery_hu, abs=3)

@@ -16,7 +16,7 @@ from appliance.analysis.anatomy.structures import (
     Structure,
     split_parts,
 )
-from appliance.analysis.masks import box_around, indices_of, widen
+from appliance.analysis.masks import box_around, indices_of, narrow, widen
 from appliance.domain.result import Side
 from appliance.imaging.grid import Floats, Grid
 from engines.arrays import Array, array_module, ndimage_module, to_host
@@ -58,6 +58,12 @@ class Anatomy:
         """The centres of all lung voxels."""
         return self.grid.to_lps(indices_of(self.mask(*LUNGS)))
 
+    @cached_property
+    def _shell_lps(self) -> Floats:
+        """The lung voxels that can be the nearest to a point outside the lungs."""
+        lung = self.mask(*LUNGS)
+        return self.grid.to_lps(indices_of(lung & ~narrow(lung, 1)))
+
     @property
     def lung_ml(self) -> float:
         return len(self.lung_lps) * self.grid.voxel_ml
@@ -82,7 +88,7 @@ class Anatomy:
         """The side of the nearest lung."""
         nearest = point_lps
         if self.labels[self.grid.nearest_voxels(nearest)] not in LUNGS:
-            nearest = self.lung_lps[np.square(self.lung_lps - point_lps).sum(axis=1).argmin()]
+            nearest = self._shell_lps[np.square(self._shell_lps - point_lps).sum(axis=1).argmin()]
         return "left" if self.labels[self.grid.nearest_voxels(nearest)] == Structure.LEFT_LUNG else "right"
 
 

@@ -43,10 +43,14 @@ class ArteryTree:
 
     def sum_beyond(self, values: Floats) -> Floats:
         """For each node, the sum of the nodes' values over itself and all that it feeds."""
-        sums = np.array(values, float)
-        for node in range(len(sums) - 1, 0, -1):
-            sums[self.parent[node]] += sums[node]
-        return sums
+        # Each round doubles how far a value has been handed up. What passes the root lands on a spare node.
+        spare = len(self.parent)
+        above = np.append(np.where(self.parent < 0, spare, self.parent), spare)
+        sums = np.concatenate([values, np.zeros_like(values[:1])], dtype=float)
+        while above.min() < spare:
+            np.add.at(sums, above, sums.copy())
+            above = above[above]
+        return sums[:spare]
 
     def most_before(self, values: Array) -> Array:
         """For each node, the greatest of the nodes' values over itself and all that feed it."""

@@ -35,3 +35,10 @@ def test_one_finding_does_not_stand_for_two():
 
 def test_a_finding_at_the_operating_point_may_fall_on_either_side():
     assert words([CLOT], [CLOT, replace(CLOT, point_mm=(90, 0, 0), score=0.905)]) == []
+
+
+def test_a_clot_may_part_at_a_thin_neck_but_not_lose_a_piece():
+    parts = [replace(CLOT, volume_ml=1.4), replace(CLOT, volume_ml=0.6, level="segmental")]
+    assert words(parts, [CLOT]) == words([CLOT], parts) == []
+    assert words(parts[:1], [CLOT]) == ["missing", "extra"]
+    assert words([parts[0], replace(parts[1], side="right")], [CLOT]) == ["missing", "extra", "extra"]
