@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from concurrent.futures import Future
     from pathlib import Path
 
     from engines.arrays import Array
@@ -16,7 +17,29 @@ if TYPE_CHECKING:
     from engines.runner import Evaluator, Loader, Runner
 
 
+_ahead: dict[tuple[Path, NetworkSpec], Future[Runner]] = {}
+
+
+def load_ahead(model: Model) -> None:
+    """Start compiling for the CPU on another thread. `load_on_cpu` then waits for it, and gets its faults."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from engines.openvino_runner import import_openvino
+
+    # Imports stay on this thread, since two threads that import one package may each see half of it.
+    import_openvino()
+    pool = ThreadPoolExecutor(1, "compile")
+    for network in model.networks:
+        _ahead[model.folder, model.spec(network)] = pool.submit(_compile_for_cpu, model, network)
+    pool.shutdown(wait=False)
+
+
 def load_on_cpu(model: Model, network: str) -> Runner:
+    started = _ahead.pop((model.folder, model.spec(network)), None)
+    return started.result() if started else _compile_for_cpu(model, network)
+
+
+def _compile_for_cpu(model: Model, network: str) -> Runner:
     from engines.openvino_runner import OpenVinoRunner
 
     # Only the 3D detector has tiles enough for two lanes. A third would cost more memory than it saves time.

@@ -1,6 +1,7 @@
 """The commands and their options. Each imports its work when it is called, so that `--help` is instant."""
 
 import sys
+from contextlib import nullcontext
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+#: Tells a command that it may change the whole process, which it may not as a guest of another program.
+_OWN_PROCESS = object()
 MODEL = typer.Option(metavar="NAME_OR_DIR", help="A shipped model's name, or a model folder.")
 BACKEND = typer.Option(metavar="NAME", help=f"One of: {', '.join(BACKENDS)}.")
 STATE = typer.Option(metavar="DIR", help="The daemon's folder for its ledger and results.", readable=False)
@@ -58,6 +61,7 @@ def demo(
 @app.command()
 @explained()
 def scan(
+    context: typer.Context,
     paths: Annotated[
         list[Path], typer.Argument(metavar="PATH...", help="DICOM files or folders.", readable=False)
     ],
@@ -74,7 +78,10 @@ def scan(
     ] = None,
 ) -> None:
     """Analyse every series under the paths."""
-    from appliance.cli.scan import scan
+    from appliance.cli.head_start import head_start
+
+    with head_start(model, backend) if context.obj is _OWN_PROCESS else nullcontext():
+        from appliance.cli.scan import scan
 
     raise typer.Exit(
         scan(paths, as_json=json, out=out, nifti=nifti, model=model, backend=backend, threshold=threshold)
@@ -261,4 +268,4 @@ def qualify(
 def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A scan's text may not fit the locale.
-    app(prog_name="clotwatch")
+    app(prog_name="clotwatch", obj=_OWN_PROCESS)

@@ -16,9 +16,9 @@ from engines.runner import Runner
 
 #: The least probability of clot that is worth a second look.
 FAINTEST = 0.002
-#: CT shows no artery in the outermost 3 mm of a lung, which is this many coarse voxels. Its thin recesses
-#: would stretch the tiles by a fifth.
-RIND = 1
+#: CT shows no artery in the outermost 6 mm of a lung, which is this many coarse voxels. Its thin recesses
+#: would stretch the tiles by a quarter.
+RIND = 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,8 +75,8 @@ def test_the_tiles_cover_the_arteries_and_all_lung_but_its_rind(clear_phantom):
     anatomy = true_anatomy(clear_phantom, clear_phantom.volume)
     grid = anatomy.territory_grid(1)
     covered = np.zeros(grid.shape_zyx, bool)
-    for tile in plan_tiles(grid.shape_zyx, (104, 128, 176), 8, searched_part(anatomy, grid)):
+    for tile in plan_tiles(grid.shape_zyx, (96, 104, 136), 8, searched_part(anatomy, grid)):
         covered[tile.region] = True
-    inner = ndimage.minimum_filter(anatomy.mask(*LUNGS), 3) | anatomy.mask(Structure.TRUNK, Structure.ARTERY)
+    inner = ndimage.minimum_filter(anatomy.mask(*LUNGS), 5) | anatomy.mask(Structure.TRUNK, Structure.ARTERY)
     assert covered[grid.nearest_voxels(anatomy.grid.to_lps(np.argwhere(inner)))].all()
     assert not covered.all()

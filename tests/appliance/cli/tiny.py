@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import warnings
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 from appliance.cli.main import main
@@ -22,6 +23,7 @@ def analyse(series, on_progress=None):
 # The daemon's worker runs this module again, under another name.
 analyser = kit.TinyAnalyser(analyse, warnings=tuple(os.environ.get("TINY_WARNINGS", "").splitlines()))
 sys.modules["appliance.pipeline"] = SimpleNamespace(open_analyser=analyser.open, Analyser=kit.TinyAnalyser)
+sys.modules["appliance.cli.head_start"] = SimpleNamespace(head_start=lambda *_: nullcontext())
 
 if __name__ == "__main__":
     main()
