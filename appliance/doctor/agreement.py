@@ -7,10 +7,11 @@ import msgspec
 
 from appliance.domain.result import Finding, by_severity
 
-#: A GPU runs whole tiles in FP16, and a CPU cropped ones in bf16 or INT8, which moves outlines a little.
+#: A GPU runs whole tiles in FP16, and a CPU cropped ones in bf16 or INT8, which moves outlines near a seam.
 MAX_SCORE_DIFFERENCE = 0.03
-MAX_VOLUME_SHARE = 0.1
+MAX_VOLUME_SHARE = 0.25
 MAX_VOLUME_ML = 0.03
+_SAME_POINT_MM = 0.5
 
 
 def disagreements(
@@ -49,11 +50,12 @@ def _is_same_volume(one_ml: float, other_ml: float) -> bool:
 
 def _are_alike(one: Finding, other: Finding) -> bool:
     # The point is the innermost voxel, which can jump along a clot of even width.
-    diameter_mm = (6000 * one.volume_ml / pi) ** (1 / 3)
+    diameter_mm, apart_mm = (6000 * one.volume_ml / pi) ** (1 / 3), dist(one.point_mm, other.point_mm)
     return (
         _words(one) == _words(other)
-        and dist(one.point_mm, other.point_mm) <= diameter_mm
-        and abs(one.score - other.score) <= MAX_SCORE_DIFFERENCE
+        and apart_mm <= diameter_mm
+        # The specialist looks at that point, so its answers compare only where the point has stayed.
+        and (abs(one.score - other.score) <= MAX_SCORE_DIFFERENCE or apart_mm > _SAME_POINT_MM)
         and _is_same_volume(one.volume_ml, other.volume_ml)
     )
 

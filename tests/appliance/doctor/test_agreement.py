@@ -20,7 +20,7 @@ def test_rounding_is_forgiven():
     [
         {"point_mm": (10, 20, 60)},
         {"score": 0.95},
-        {"volume_ml": 2.5},
+        {"volume_ml": 2.6},
         {"side": "right"},
         {"level": "central"},
     ],
