@@ -6,7 +6,7 @@ import torch
 from monai.inferers import sliding_window_inference
 from scipy import ndimage
 
-from export.designs import DESIGNS, SLICINGS, slice_design
+from export.designs import ANATOMY, DETECTOR, SLICINGS, slice_design
 from export.onnx_export import import_network
 
 #: Without bf16 in the processor, a careful user would not ask for it.
@@ -22,7 +22,7 @@ class PeerPipeline:
     """A model's own weights under SimpleITK, MONAI with channels last, and SciPy.
 
     It is written as a careful user would: batch norm is folded, the overlap is the model's own, and only the
-    box around the lungs is searched. It judges no quality, and gives its findings no side or level.
+    box around the lungs is searched. It leaves out the quality gate, the tree, the specialist and the heart.
     """
 
     def __init__(self, model):
@@ -31,7 +31,7 @@ class PeerPipeline:
             design.name: design.for_inference(import_network(model, design)).to(
                 PRECISION, memory_format=torch.channels_last_3d
             )
-            for design in DESIGNS
+            for design in (ANATOMY, DETECTOR)
         }
 
     def __call__(self, folder):
@@ -45,7 +45,7 @@ class PeerPipeline:
         sizes = np.bincount(islands.ravel())[1:]
         lungs = np.argwhere(np.isin(islands, 1 + np.flatnonzero(sizes > sizes.max() / 10)))
         corners = [body.TransformIndexToPhysicalPoint(i[::-1].tolist()) for i in (lungs.min(0), lungs.max(0))]
-        chest, (clot,) = self.segment("detector", scan, corners)
+        chest, (clot, *_) = self.segment("detector", scan, corners)
         parts, _ = ndimage.label(ndimage.grey_closing(clot.view(np.uint8), (5, 3, 3)), np.ones((3, 3, 3)))
         points = []
         for part, box in enumerate(ndimage.find_objects(parts), 1):

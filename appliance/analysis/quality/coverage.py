@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import Structure
+from appliance.analysis.masks import indices_of
 from appliance.imaging.grid import Floats
 from appliance.imaging.volume import Volume
 
@@ -54,7 +55,7 @@ def _depth_in_field_mm(volume: Volume, voxels_zyx: Floats) -> Floats:
 
 def _lesser_side(anatomy: Anatomy) -> float | None:
     """A cut through the mediastinum touches no lung, but leaves none on one side."""
-    trunk_zyx = np.argwhere(anatomy.mask(Structure.TRUNK))
+    trunk_zyx = indices_of(anatomy.mask(Structure.TRUNK))
     if not len(trunk_zyx):
         return None
     left = float(np.mean(anatomy.lung_lps[:, 0] > anatomy.grid.to_lps(np.median(trunk_zyx, axis=0))[0]))

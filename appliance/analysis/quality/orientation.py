@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import Structure
+from appliance.analysis.masks import indices_of
 from appliance.analysis.quality.survey import Survey
 from appliance.imaging.grid import Floats, Grid
 from appliance.imaging.sections import FAT_HU, TISSUE_HU
@@ -87,12 +88,12 @@ def _find_contradiction(anatomy: Anatomy, survey: Survey) -> Contradiction | Non
     if np.corrcoef(up, abs(left))[0, 1] > MAX_WIDENING:
         return _UPSIDE_DOWN
     tissue = survey.hu > TISSUE_HU
-    places, tissue_hu = in_box(survey.grid.to_lps(np.argwhere(tissue))), survey.hu[tissue]
+    places, tissue_hu = in_box(survey.grid.to_lps(indices_of(tissue))), survey.hu[tissue]
     if _has_ribs_in_front(places[tissue_hu > BONE_HU]):
         return _FACE_DOWN
     if (high - low)[0] < MIN_CHEST_WIDTH_MM:
         return None
-    aorta = in_box(anatomy.grid.to_lps(np.argwhere(anatomy.mask(Structure.AORTA))))
+    aorta = in_box(anatomy.grid.to_lps(indices_of(anatomy.mask(Structure.AORTA))))
     return _MIRRORED if _is_mirrored(places, tissue_hu, aorta) else None
 
 
