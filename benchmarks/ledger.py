@@ -85,6 +85,7 @@ def main():
                 "status": lambda: run_clotwatch("status", "--state", state),
                 "status --check": lambda: run_clotwatch("status", "--state", state, "--check"),
                 "status --json, all": lambda: run_clotwatch("status", "--state", state, "--json"),
+                "audit": lambda: run_clotwatch("audit", "--state", state),
                 "dashboard, refresh": lambda: read_work(state, "", Filter.ALL),
                 "dashboard, search": lambda: read_work(state, "a1234", Filter.ALL),
             }
