@@ -44,7 +44,7 @@ class Detections(OptionList):
         return None if self.highlighted is None else self._studies[self.highlighted]
 
     def show(self, studies: list[StudyRow], layout: Layout) -> None:
-        """The cursor stays on its study, so that a new arrival never takes a key meant for another."""
+        """Redraws the rows. The cursor keeps its study, so a new arrival takes no key meant for another."""
         if (studies, layout) == (self._studies, self._row_layout):
             return
         chosen, offset = self.selected, self.scroll_y
@@ -58,7 +58,7 @@ class Detections(OptionList):
 
 
 def _row(study: StudyRow, layout: Layout) -> Content:
-    """An alert's summary is never cut off: if it does not fit, it gets a line of its own."""
+    """Lays out one study. An alert's summary that does not fit gets a line of its own."""
     result, cells = study.result, _cells(study, names=layout.names)
     rest = [plain(text, DIM) for text in (*result.limitations, "phantom" * result.phantom) if text]
     between, remarks = plain("; ", DIM), _remarks(study)

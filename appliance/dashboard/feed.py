@@ -48,7 +48,7 @@ class Pulse:
 
 
 def read_pulse(state: Path) -> Pulse:
-    """It does not open the ledger, and so costs next to nothing."""
+    """Reads the daemon's health without opening the ledger, which costs next to nothing."""
     files = (state / LEDGER_NAME, state / f"{LEDGER_NAME}-wal", state / REQUESTS_NAME)
     version = [(status.st_mtime_ns, status.st_size) for status in (f.stat() for f in files if f.exists())]
     return Pulse(read_health(state), shutil.disk_usage(state).free / 1e9, version)
@@ -75,7 +75,7 @@ def read_work(state: Path, search: str, shown: Filter) -> Work:
 
 
 def read_details(state: Path, study: StudyRow) -> Details:
-    """A review shows at once, though the daemon may not have recorded it yet."""
+    """Reads one study in full, with any reviews that the daemon has yet to record."""
     asked = list(_reviews_asked(state, study))
     with reading(state) as db:
         # What was said of an earlier verdict is not said of this one.

@@ -44,7 +44,7 @@ class HealthBar(Static):
 
 
 class Banner(Static):
-    """Across the screen, for as long as there is something to say."""
+    """A line across the screen, which is hidden while there is nothing to say."""
 
     def show(self, sentence: str | None) -> None:
         self.display = bool(sentence)

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class FaultPager:
-    """It works from memory, since the fault may be that the ledger cannot be written."""
+    """Pages one webhook. It works from memory, since the fault may be that the ledger cannot be written."""
 
     def __init__(self, webhook: Webhook, db: Connection) -> None:
         self._webhook, self._db = webhook, db

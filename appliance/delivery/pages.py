@@ -55,7 +55,7 @@ def recovery_page(key: str, problem: str) -> Page:
 
 
 def _sentences(payload: Payload, now: datetime, *, identifiers: bool) -> Iterator[str]:
-    """The most urgent comes first, since a pager may show no more than a line."""
+    """Yields the page's text, the most urgent first, since a pager may show no more than a line."""
     result, old = payload.result, is_old(payload.scanned_at, now)
     if old:
         yield f"Scanned {payload.scanned_at}, over a day ago."

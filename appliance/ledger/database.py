@@ -42,7 +42,7 @@ class StaleStateError(Exception):
 
 
 def connect(state: Path, mode: str = "rw") -> sqlite3.Connection:
-    """Each thread needs a connection of its own. A transaction is on disk before it ends."""
+    """Opens a connection, of which each thread needs its own. A transaction is on disk before it ends."""
     address = f"{(state / LEDGER_NAME).absolute().as_uri()}?mode={mode}"
     connection = sqlite3.connect(address, timeout=30, isolation_level=None, uri=True)
     connection.row_factory = sqlite3.Row
@@ -94,7 +94,7 @@ def reading(state: Path) -> Iterator[sqlite3.Connection]:
 
 
 def _connect_to_read(state: Path) -> sqlite3.Connection:
-    """A ledger that the daemon has yet to upgrade is upgraded as a copy in memory."""
+    """Opens the ledger read-only. One that the daemon has yet to upgrade is upgraded in memory."""
     copy = sqlite3.connect(":memory:", isolation_level=None)
     copy.row_factory = sqlite3.Row
     if state / LEDGER_NAME in state.iterdir():

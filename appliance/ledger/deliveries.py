@@ -72,7 +72,7 @@ def on_their_way(ledger: Ledger) -> set[int]:
 
 
 def resume(ledger: Ledger) -> None:
-    """Squares the outbox with the config at a start. An attempt that never ended may have arrived."""
+    """Brings the outbox in line with the config at a start. An attempt that never ended may have arrived."""
     with transaction(ledger.db) as db:
         cut_short = "SELECT id, study FROM deliveries WHERE state IN ('sending', 'recalled')"
         for row_id, study in db.execute(cut_short).fetchall():
@@ -93,8 +93,9 @@ def back_off_s(attempts: int) -> float:
 
 
 def _most_urgent(ledger: Ledger, to: Subscriber) -> int | None:
-    """First attempts go before retries (rule 7), live studies before old ones, and `suspected` first.
+    """Picks the delivery to try next, if any is due.
 
+    First attempts go before retries (rule 7), live studies before old ones, and `suspected` before the rest.
     Retries take turns, so that one which always fails cannot starve the others.
     """
     query = f"SELECT deliveries.id, deliveries.attempts, tried_at, scanned_at, verdict {_SENDABLE}"
@@ -108,5 +109,5 @@ def _most_urgent(ledger: Ledger, to: Subscriber) -> int | None:
 
 
 def _has_backed_off(attempts: int, waited: timedelta) -> bool:
-    """The wait is negative if the clock has been set back."""
+    """Whether the next attempt is due. It is if the wait is negative, as the clock was then set back."""
     return not 0 <= waited.total_seconds() < back_off_s(attempts)

@@ -50,7 +50,7 @@ def count_studies(db: sqlite3.Connection) -> dict[str, int]:
 
 
 def count_deliveries(db: sqlite3.Connection, state: Literal["pending", "held"]) -> dict[str, int]:
-    """By destination. One that is being sent counts as pending."""
+    """Counts deliveries by destination. One that is being sent counts as pending."""
     condition = OPEN if state == "pending" else "state = 'held'"
     return dict(db.execute(f"SELECT destination, count(*) FROM deliveries WHERE {condition} GROUP BY 1"))
 

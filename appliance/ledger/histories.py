@@ -145,7 +145,7 @@ def _delivery(row: sqlite3.Row) -> Delivery:
 
 
 def _save_results(db: sqlite3.Connection, history: History, now: str, evidence: bytes | None) -> None:
-    """A copy has the evidence of its source, unless it is a notice, which shows no images."""
+    """Records the new results. A copy gets its source's evidence, but a notice shows no images."""
     found: dict[str, tuple[Result, int, str]] = {
         **{d.message.id: (d.message, d.series_id, d.purpose) for d in history.deliveries},
         **{s.result.id: (s.result, s.series_id, "study") for s in history.studies.values()},
@@ -205,7 +205,7 @@ def _save_series(db: sqlite3.Connection, series: SeriesRecord) -> None:
 
 
 def _save_study(db: sqlite3.Connection, study: StudyRecord, now: str) -> None:
-    """An acknowledgement, like the time, holds for as long as the verdict does."""
+    """Records the study's verdict. Its time and its acknowledgement last until the verdict changes."""
     upsert = """
         INSERT INTO studies (key, result_id, verdict, verdict_at, withheld)
         VALUES (?1, (SELECT id FROM results WHERE uid = ?2), ?3, ?4, ?5)

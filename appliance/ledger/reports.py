@@ -28,7 +28,7 @@ class Unreported:
 
 
 def unreported(ledger: Ledger) -> list[Unreported]:
-    """The oldest first."""
+    """Lists the results whose files are still to be written, the oldest first."""
     query = f"""
         SELECT results.id, series_id, key, json, evidence,
             revision IS (SELECT max(revision) FROM results WHERE series_id = series.id)
@@ -55,7 +55,7 @@ def is_current(ledger: Ledger, report: Unreported) -> bool:
 
 
 def series_without_files(ledger: Ledger, report: Unreported) -> Series | None:
-    """Enough of the series to file a summary page under its patient. None if that was not recorded."""
+    """Rebuilds enough of the series to file a summary page under its patient, if that was recorded."""
     query = "SELECT header FROM inputs WHERE series_id = ? AND header NOTNULL"
     if not (row := ledger.db.execute(query, (report.series_id,)).fetchone()):
         return None
@@ -71,7 +71,7 @@ def forget_files(ledger: Ledger, report: Unreported) -> None:
 
 
 def mark_reported(ledger: Ledger, report: Unreported, result: Result) -> None:
-    """`result` has the paths of its files. If it has no key images, nothing can go to a PACS."""
+    """Records the result with the paths of its files. Without key images, nothing can go to a PACS."""
     update = """
         UPDATE results SET reported = 1, json = ? WHERE id = ?
         RETURNING (SELECT study FROM series WHERE series.id = series_id)"""

@@ -82,7 +82,7 @@ def read_reviews(db: sqlite3.Connection, study: str | None = None) -> Iterator[R
 
 
 def read_agreement(db: sqlite3.Connection) -> Agreement:
-    """A `suspected` with a missed embolus besides was still the right verdict."""
+    """Counts the latest reviews. A `suspected` with a missed embolus besides was still right."""
     query = f"""
         SELECT iif(finding_id ISNULL, verdict, 'findings') AS kind,
             sum(judgement = 'right' OR (judgement, verdict) = ('missed', 'suspected')), count(*),

@@ -18,7 +18,7 @@ MAX_ROWS = 100
 
 
 class Filter(Enum):
-    """Each is a condition on a study."""
+    """The dashboard's filters, each as an SQL condition on a study."""
 
     ALL = "1"
     SUSPECTED = "studies.verdict = 'suspected'"

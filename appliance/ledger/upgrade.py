@@ -68,7 +68,7 @@ FROM_1 = f"""
 
 
 def upgrade(connection: sqlite3.Connection) -> None:
-    """It happens wholly or not at all."""
+    """Brings the ledger to this release's version, in one transaction."""
     if (version := schema_version(connection)) == VERSION:
         return
     connection.create_function("finding_id", 3, finding_id)

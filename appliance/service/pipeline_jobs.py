@@ -47,7 +47,7 @@ class PipelineJobs:
         return Outcome(analysis.result, analysis.evidence.encode(), places)
 
     def report(self, series: Series, result: Result, evidence: bytes | None, folder: Path) -> Files:
-        """The series is read again unless its analysis was the latest."""
+        """Writes the result's files. The series is read again unless its analysis was the latest."""
         latest, self._latest = self._latest, None
         volume = latest.volume if latest and latest.result.id == result.id else None
         del latest

@@ -118,9 +118,10 @@ class Queue:
         return series.row.transfer if transfer is Transfer.UNKNOWN else transfer
 
     def in_turn(self, ready: list[Waiting]) -> list[tuple[Waiting, Arrival]]:
-        """Live studies go before old ones, in order of arrival, and the best series of each first.
+        """Sorts the series that are ready into the order of their analysis.
 
-        One that has lost a worker goes last.
+        Live studies go before old ones, each in order of arrival and with its best series first. A series
+        that has lost a worker goes last.
         """
         pairs, now = [(series, series.arrival) for series in ready if series.arrival], self._ledger.now()
         studies = list(dict.fromkeys(arrival.series.study_key for _, arrival in pairs))

@@ -38,7 +38,7 @@ class Reporter:
         return self._job is not None
 
     def step(self, arrivals: Mapping[str, Arrival], now: float, *, start_work: bool) -> float:
-        """Returns when the next step is due."""
+        """Collects a finished report and starts the next. Returns when the next step is due."""
         if self._job and self._job[1].done():
             (report, outcome), self._job = self._job, None
             self._collect(report, outcome)
@@ -85,7 +85,7 @@ class Reporter:
         self._finish(report, None if error else outcome.result())
 
     def _finish(self, report: Unreported, files: Files | None) -> None:
-        """`files` is None if none could be made, and empty if none was wanted."""
+        """Records the result's files: None if none could be made, and empty if none was wanted."""
         result = replace(report.result, files=files or {})
         if files is None or (files and result.findings and report.evidence and "seg" not in files):
             result = replace(result, warnings=(*result.warnings, NO_FILES))

@@ -71,7 +71,7 @@ class Worker(Generic[Held]):
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Future[Answer]:
-        """Jobs are done one at a time, in order."""
+        """Queues a job for the worker, which does them one at a time, in order."""
         return self._thread.submit(self._call, methodcaller(job.__name__, *arguments, **keywords))
 
     def kill(self) -> None:
@@ -153,7 +153,7 @@ def open_worker(
 
 
 def _work(open_jobs: Callable[[], AbstractContextManager[Held]], pipe: Connection) -> None:
-    """The daemon says when to stop, so that the series in hand is finished."""
+    """Runs in the worker's process. It ignores signals, so that the daemon can let it finish a series."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     Thread(target=_end_with_daemon, daemon=True).start()
