@@ -53,7 +53,7 @@ class Ledger:
     now: Callable[[], datetime] = field(default=lambda: datetime.now(UTC))
 
     def unfinished(self) -> dict[str, Unfinished]:
-        """By key, in order of arrival."""
+        """Returns the series that have no final result yet, by key, in order of arrival."""
         rows = self.db.execute(f"SELECT key FROM series WHERE {UNFINISHED} ORDER BY id").fetchall()
         return {key: self._unfinished(key) for (key,) in rows}
 
@@ -66,7 +66,7 @@ class Ledger:
         return Known()
 
     def key_of(self, series_id: int) -> str | None:
-        """None for a series that is gone, or has come again under a corrected identity."""
+        """Returns the series' key, or None if it is gone or has come again under a corrected identity."""
         query = "SELECT key FROM series WHERE id = ? AND replaced_by ISNULL"
         row = self.db.execute(query, (series_id,)).fetchone()
         return str(row[0]) if row else None
@@ -80,13 +80,14 @@ class Ledger:
             **{name: getattr(patient, name) for name in ("issuer", "birth_date", "sex")},
             "scanned_at": series.study.scanned_at,
             "scanner": series.headers[0].scanner,
-            "sender": sender,
             "phantom": series.phantom,
             "slices": series.slices,
-            "transfer": Transfer.UNKNOWN,
             "failure": None,
             "last_file_at": now,
         }
+        # Files that are only found again, in the archive or after a restart, say nothing of how they came.
+        if not stamps <= (seen := self.known(series.key).seen):
+            changing |= {"sender": sender, "transfer": Transfer.UNKNOWN}
         # Files that are cut short may not have said these yet. Once it has a result, they are the policy's.
         filing = {name: getattr(series, name) for name in ("study_uid", "series_uid", "accession")}
         filing["study"] = series.study_key
@@ -100,8 +101,9 @@ class Ledger:
             else:
                 row_id = db.execute(insert, values).lastrowid
                 db.execute("INSERT INTO inputs (series_id) VALUES (?)", (row_id,))
-            row, seen = self._unfinished(series.key), _packed(self.known(series.key).seen | stamps)
-            db.execute("UPDATE inputs SET seen = ?, header = ? WHERE series_id = ?", (seen, header, row.id))
+            row = self._unfinished(series.key)
+            update = "UPDATE inputs SET seen = ?, header = ? WHERE series_id = ?"
+            db.execute(update, (_packed(seen | stamps), header, row.id))
             self._move(row, SeriesState.RECEIVING)
             self._apply(row.id, Arrived(row.id, images))
         return row
@@ -120,7 +122,7 @@ class Ledger:
         self._move(series, state)
 
     def begin_analysis(self, series: Unfinished) -> int:
-        """Returns how many earlier analyses in a row never ended, as when the power fails."""
+        """Marks the series as running. Returns how many analyses in a row never ended, as in a power cut."""
         update = "UPDATE series SET attempts = attempts + 1 WHERE id = ? RETURNING attempts - 1"
         with transaction(self.db) as db:
             self._move(series, SeriesState.RUNNING)

@@ -63,7 +63,8 @@ def test_daemon_delivers_what_was_pending_repeats_nothing_and_corrects_an_old_al
             pacs = [{{ name = "pacs", host = "127.0.0.1", port = {pacs.port}, ae_title = "PACS" }}]
             webhook = [{{ name = "pager", url = "{url}" }}]"""
         with serving(TINY, HERE / "inbox", HERE / "state", settings, cwd=tmp_path):
-            eventually(lambda: [row["delivery"] for row in statuses()[4:]] == ["sent", "held", *["sent"] * 3])
+            delivered = ["sent", "held", "sent", "sent", "sent"]
+            eventually(lambda: [row["delivery"] for row in statuses()[4:]] == delivered, patience_s=240)
             after = statuses()
             assert sorted(page["id"] for page in heard) == sorted([before[4]["id"], before[7]["id"]])
             assert (stored.count("SR"), stored.count("SEG")) == (4, 2)

@@ -32,7 +32,7 @@ class Bench:
         self.root, self.inbox, self.db = root, root / "inbox", db
         self.inbox.mkdir()
         self.now = 0.0
-        self.analysed, self.preloaded, self.report_faults = [], [], []
+        self.analysed, self.preloaded, self.reported, self.report_faults = [], [], [], []
         self.ending = Transfer.UNKNOWN
         self.ledger = Ledger(db, [destination.subscriber for destination in DESTINATIONS])
         self.restart()
@@ -56,7 +56,7 @@ class Bench:
     def sender(self, arrival):
         return ""
 
-    def submit(self, job, subject, *_):
+    def submit(self, job, subject, *rest):
         outcome = Future()
         if job is Jobs.analyse:
             self.analysed.append(subject.accession)
@@ -67,6 +67,7 @@ class Bench:
         elif self.report_faults:
             outcome.set_exception(self.report_faults.pop())
         else:
+            self.reported.append((subject, *rest))
             outcome.set_result({"key_images": []})
         return outcome
 

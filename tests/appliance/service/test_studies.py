@@ -1,13 +1,15 @@
 """One verdict for each study, and what is announced of it."""
 
 import pytest
+from pydicom import dcmread
 from pydicom.uid import RLELossless
 
 from appliance.domain.states import Transfer
+from appliance.service.pipeline_jobs import PipelineJobs
 from appliance.service.requests import Action, ask
 from appliance.service.worker import WorkerLostError
 from tests.appliance.imaging.scans import ANONYMISED, edit
-from tests.appliance.service.kit import SLICES
+from tests.appliance.service.kit import SLICES, TinyAnalyser
 
 STUDY = {"StudyInstanceUID": "1.2.826.123456789", "PatientID": "7"}
 
@@ -111,3 +113,15 @@ def test_compressed_slices_are_decoded_once_each_as_they_land(bench):
         bench.send([file])
         bench.wait(0.25)
     assert (len(bench.preloaded), bench.analysed) == (SLICES, [])
+
+
+def test_failure_whose_files_are_gone_is_still_filed_under_its_patient(bench, tmp_path):
+    sent = bench.send(bench.outbox(PatientName="DOE^JANE"))
+    bench.wait(0.25)
+    for file in sent:
+        file.unlink()
+    bench.wait(21)
+    series, result, *_ = bench.reported[0]
+    files = PipelineJobs(TinyAnalyser(), nifti=False).report(series, result, None, tmp_path)
+    for filed in map(dcmread, (*files["key_images"], files["sr"])):
+        assert (filed.PatientName, filed.StudyInstanceUID) == ("DOE^JANE", result.study_uid)

@@ -50,7 +50,7 @@ class Mishaps(RuleBasedStateMachine):
         self.ward.store(scan, identity, slices, ending)
         self.ward.analyse() if prompt else self.ward.wait(1)
 
-    @rule(what=st.sampled_from(["empty_inbox", "release_associations", "cut_power"]))
+    @rule(what=st.sampled_from(["archive", "empty_inbox", "release_associations", "cut_power"]))
     def happen(self, what):
         getattr(self.ward, what)()
 

@@ -44,6 +44,10 @@ class Witness:
     def associations_ended(self, how):
         self._endings = {key: how if ending == "open" else ending for key, ending in self._endings.items()}
 
+    def archived(self, keys):
+        """Once its files have left an open association, nobody learns how that ends."""
+        self._endings |= {key: "last seen open" for key in keys if self._endings[key] == "open"}
+
     def analysed(self, series, outcome):
         scan, result = self._scans[series.key], outcome.result
         self._analysed.add(result.id)
@@ -97,6 +101,7 @@ class Witness:
     def check_at_rest(self, refused):
         for series in self._series.values():
             require(1, series["state"] in ("done", "failed") and series["verdict"], "a series has no result")
+            require(1, series["study"] in self._studies, "a study has no verdict")
         stuck = {
             s["study"]
             for s in self._series.values()
@@ -133,13 +138,15 @@ class Witness:
     def _check_verdicts(self):
         for key in {series["study"] for series in self._series.values() if series["verdict"]}:
             members = [s for s in self._series.values() if s["study"] == key and s["verdict"]]
+            if (best := max((s["verdict"] for s in members), key=RANKS.index)) == "skipped":
+                continue  # It may be `not_assessable`, or be waiting for the study's other series.
             require(2, key in self._studies, "a study has results but no verdict")
             patient = self._scans[members[0]["key"]].study
             if (
                 len({i for scan, each in self._identities.items() if scan.study == patient for i in each})
                 == 1
             ):
-                best, study = max((s["verdict"] for s in members), key=RANKS.index), self._studies[key]
+                study = self._studies[key]
                 require(
                     2, (study["verdict"], study["withheld"]) == (best, None), "it is not the best verdict"
                 )
@@ -169,7 +176,7 @@ class Witness:
 
     def _check_transfer(self, series):
         ending = self._endings[series["key"]]
-        unfinished = ending == "aborted" or (ending == "open" and series["incomplete"])
+        unfinished = ending == "aborted" or (ending in ("open", "last seen open") and series["incomplete"])
         require(8, not (unfinished and series["verdict"] == "not_detected"), f"the transfer was {ending}")
 
     def _check_told(self, line, study, latest):

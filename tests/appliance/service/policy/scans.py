@@ -1,4 +1,4 @@
-"""Four tiny scans, each of which can come under any of five identities, and an analyser that knows them."""
+"""Five tiny scans, each of which can come under any of five identities, and an analyser that knows them."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -45,7 +45,8 @@ class Scan:
 CLOT, SIBLING = Scan(1, 1, 1, "clot"), Scan(2, 1, 2, "nothing")
 #: Another patient's, who shares a series UID and every slice position with `CLOT`.
 STRANGER, ARTEFACT = Scan(3, 2, 1, "nothing"), Scan(4, 2, 3, "artefact")
-SCANS = (CLOT, SIBLING, STRANGER, ARTEFACT)
+REFORMAT = Scan(5, 1, 4, "no angiogram")
+SCANS = (CLOT, SIBLING, STRANGER, ARTEFACT, REFORMAT)
 
 
 @cache
@@ -59,6 +60,7 @@ def content(scan, identity, index):
     image, encoded = dcmread(BytesIO(_template())), BytesIO()
     image.PatientName, image.PatientID, image.AccessionNumber, image.StudyInstanceUID = scan.under(identity)
     image.SeriesInstanceUID = f"{_ROOT}.2.{scan.series}"
+    image.SeriesNumber = scan.series
     image.SOPInstanceUID = f"{_ROOT}.3.{scan.number}.{index}"
     image.InstanceNumber, image.StationName = index + 1, "CT1"
     image.ImagePositionPatient = [5 * (index == STRAY), 0, index]
@@ -81,6 +83,8 @@ def analyse(series):
     if not read or STRAY in read:
         unreadable = {"reason": "the slices cannot be read", "quality": Quality(incomplete=True)}
         return Outcome(result_for(series, Verdict.NOT_ASSESSABLE, **unreadable, **made))
+    if scan is REFORMAT:
+        return Outcome(result_for(series, Verdict.SKIPPED, quality=Quality(shows_chest=whole), **made))
     if TELLING in read and (scan.shows == "clot" or (scan.shows == "artefact" and not whole)):
         verdict, made["findings"] = Verdict.SUSPECTED, (FINDING,)
     elif len(read) >= ENOUGH:

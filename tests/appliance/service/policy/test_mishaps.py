@@ -3,9 +3,10 @@
 import pytest
 
 from appliance.ledger.retention import oldest_studies
+from appliance.service.requests import Action
 from tests.appliance.service.policy.rules import BrokenRuleError
 from tests.appliance.service.policy.sabotage import breaking
-from tests.appliance.service.policy.scans import ARTEFACT, CLOT, SIBLING, STRANGER, STRAY, WHOLE
+from tests.appliance.service.policy.scans import ARTEFACT, CLOT, REFORMAT, SIBLING, STRANGER, STRAY, WHOLE
 
 EVERYWHERE = ("pager", "pacs", "ris")
 
@@ -107,6 +108,15 @@ def test_unfinished_transfer_is_not_assessable(ward, ending):
     assert "slices may be missing" in ward.entries[0].result.reason
 
 
+def test_aborted_transfer_stays_not_assessable_when_it_is_retried_from_the_archive(ward):
+    ward.store(SIBLING, slices=WHOLE[:8], ending="aborted")
+    ward.settle()
+    ward.archive()
+    ward.ask(Action.RETRY, SIBLING)
+    ward.settle()
+    assert (ward.entries[0].revision, ward.heard("pacs")) == (2, [("not_assessable", "first")])
+
+
 def test_whole_lungs_in_an_open_association_name_that_as_a_limitation(ward):
     ward.store(SIBLING, ending="open")
     ward.settle()
@@ -128,6 +138,14 @@ def test_clear_series_does_not_lower_its_study(ward):
     ward.copy(SIBLING)
     ward.settle()
     assert_all_heard(ward, ("suspected", "first"))
+
+
+def test_reformat_that_is_corrected_ahead_of_its_angiogram_withdraws_no_alert(ward):
+    for identity in ("first", "renamed"):
+        for scan in (REFORMAT, CLOT):
+            ward.copy(scan, identity)
+            ward.settle()
+    assert ward.heard("pager") == [("suspected", "first"), ("suspected", "renamed")]
 
 
 def test_study_that_is_refused_holds_up_no_other(ward):

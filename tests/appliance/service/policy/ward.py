@@ -24,6 +24,7 @@ from appliance.ledger.ledger import Ledger
 from appliance.service.actions import carry_out
 from appliance.service.jobs import Jobs
 from appliance.service.requests import Action, ask
+from appliance.service.retention.archive import Archive
 from appliance.service.scheduler import Scheduler
 from appliance.service.worker import WorkerLostError
 from appliance.state import claim_state
@@ -78,6 +79,13 @@ class Ward:
             shutil.rmtree(folder)
         self.wait(0)
 
+    def archive(self):
+        """Retention archives every finished series, so that a later analysis must recall its files."""
+        seen, needed = self.scheduler.seen, self.scheduler.needed
+        self.witness.archived(seen.keys() - needed)
+        list(Archive(self.state, self.inbox, after_s=0).sweep(seen, needed, self.now_s))
+        self.wait(0)
+
     def wait(self, seconds):
         """One turn of the daemon's loop, after so long. The worker and the destinations stand still."""
         self.now_s += seconds
@@ -120,7 +128,9 @@ class Ward:
     def deliver(self, *names, refused=None):
         """The destinations take all that is due, but for what concerns the `refused` scan."""
         for line in (self.lines[name] for name in names or self.lines):
+            most = len(line.heard) + 100
             while line.begin():
+                assert len(line.heard) < most, f"{line.name} is sent messages without end"
                 line.end(taken=self.witness.scan_of(line.payload.series_id) is not refused)
         self.witness.check()
 
