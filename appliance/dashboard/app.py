@@ -42,8 +42,8 @@ class Dashboard(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("a", "acknowledge", "Acknowledge"),
         Binding("v", "review", "Review"),
-        Binding("r", "retry", show=False),
-        Binding("s", "resend", show=False),
+        Binding("r", "retry", "Retry"),
+        Binding("s", "resend", "Resend"),
         Binding("slash", "search", "Search"),
         Binding("f", "filter", "Filter"),
         Binding("n", "names", "Names"),
@@ -178,7 +178,7 @@ class Dashboard(App[None]):
             await self._enter(Reviewing(study))
 
     async def action_judge(self, judgement: str) -> None:
-        """A missed embolus is said of the study, wherever the cursor is."""
+        """Reviews what is under the cursor, except that a missed embolus is always the study's."""
         if isinstance(screen := self.screen, Reviewing):
             finding = [screen.finding_id] if screen.finding_id and judgement != Judgement.MISSED else []
             await self._ask(Action.REVIEW, screen.study.result_id, judgement, *finding)
@@ -192,7 +192,7 @@ class Dashboard(App[None]):
             self.notify("Asked to send it again to where it is filed. Its details show the outcome.")
 
     async def action_retry(self) -> None:
-        """A failed series of the study, or else the one that its verdict rests on."""
+        """Retries a failed series of the study, or else the one that its verdict rests on."""
         if (study := self._chosen) and await self._ask(
             Action.RETRY, study.failed_series_id or study.series_id
         ):
@@ -236,5 +236,5 @@ class Dashboard(App[None]):
         self.push_screen(Help())
 
     def _fatal_error(self) -> None:
-        """Textual would print every local variable, with patients' names among them."""
+        """Reports a crash in one line, as Textual would print local variables with patients' names."""
         self.panic(f"Internal error ({locate(self._exception or Exception())}); please report it.")

@@ -6,7 +6,9 @@ from appliance.delivery.fault_pager import FaultPager
 from appliance.delivery.outbox import Courier
 from appliance.delivery.webhook import Webhook
 from appliance.domain.faults import Fault
+from tests.appliance.cli.commands import TINY, serving
 from tests.appliance.peers import pager
+from tests.appliance.service.kit import eventually, write_tiny
 
 DISK = Fault("disk", "The disk is low.", "Make room.")
 
@@ -43,3 +45,28 @@ def test_fault_is_paged_once_and_its_end_even_after_a_restart(bench):
         assert [restarted.send_next(faults, 3) for faults in ([DISK], [], [])] == [False, True, False]
     assert [page["event"] for page in heard] == ["fault", "fault", "fault_ended"]
     assert ("The disk is low. Make room." in heard[1]["text"], heard[2]["fault"]) == (True, "disk")
+
+
+def test_daemon_escalates_to_a_second_pager_and_pages_a_fault_and_its_end(tmp_path):
+    inbox, away = tmp_path / "inbox", tmp_path / "away"
+    write_tiny(inbox, "CLOT")
+    with pager() as (url, heard):
+        settings = f"""
+            [[webhook]]
+            name = "on call"
+            url = "{url}"
+            verdicts = []
+            remind_after_s = 1
+            reminders = 1
+            faults = true"""
+
+        def has_heard(event, about):
+            return any(page["event"] == event and about in page["text"] for page in heard)
+
+        with serving(TINY, inbox, tmp_path / "state", settings):
+            eventually(lambda: has_heard("reminder", "Still not acknowledged"))
+            inbox.rename(away)
+            eventually(lambda: has_heard("fault", "inbox"))
+            away.rename(inbox)
+            eventually(lambda: has_heard("fault_ended", "inbox"))
+    assert [page["event"] for page in heard if "verdict" in page] == ["reminder"]
