@@ -18,6 +18,8 @@ NEIGHBOURS = 5
 OUTFLOW_SHARE = 0.3
 #: This share of it, at its base, opens into the aorta and has no septum beside it.
 BASE_SHARE = 0.3
+#: Nearer the base than this share of it, a chord through the right heart may lie in the atrium.
+VALVE_SHARE = 0.1
 #: The trunk is measured on the slices that show at least this share of its largest section.
 TRUNK_SECTION_SHARE = 0.8
 _TRUNK_HALF_MM = 35
@@ -29,9 +31,9 @@ def ventricle_calipers(right: Cavity, left: Cavity, left_atrium: Cavity) -> list
     frame = _heart_frame(right, left, left_atrium)
     left_mm = left.points_lps @ frame.T
     top_mm = np.quantile(left_mm[:, 0], 1 - OUTFLOW_SHARE)
-    base_mm = np.quantile(left_mm[:, 1], BASE_SHARE)
+    valves_mm, base_mm = np.quantile(left_mm[:, 1], (VALVE_SHARE, BASE_SHARE))
     return [
-        _widest("rv", right, frame, left.wall_hu, top_mm),
+        _widest("rv", right, frame, left.wall_hu, top_mm, valves_mm),
         _widest("lv", left, frame, left.wall_hu, top_mm, base_mm),
     ]
 
@@ -49,7 +51,7 @@ def _heart_frame(right: Cavity, left: Cavity, left_atrium: Cavity) -> Floats:
 
 
 def _widest(
-    site: _Site, ventricle: Cavity, frame: Floats, wall_hu: float, top_mm: float, base_mm: float = -np.inf
+    site: _Site, ventricle: Cavity, frame: Floats, wall_hu: float, top_mm: float, base_mm: float
 ) -> Caliper:
     within = ventricle.points_lps @ frame.T
     low, high = within.min(axis=0), within.max(axis=0)
@@ -71,6 +73,7 @@ def trunk_caliper(trunk: Cavity) -> Caliper:
     directions = np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=-1)
     chords = trunk.chords(middles[:, None], directions, _TRUNK_HALF_MM, BLOOD_HU)
     shortest = ndimage.uniform_filter1d(chords.length_mm, NEIGHBOURS, mode="wrap").argmin(axis=1)
+    # The median slice: the sinuses and the bifurcation are wider, and a slice that grazes it is narrower.
     typical = chords.length_mm[np.arange(len(levels)), shortest].argsort()[(len(levels) - 1) // 2]
     return _caliper("trunk", chords, (typical, shortest[typical]))
 

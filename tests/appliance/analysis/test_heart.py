@@ -26,6 +26,7 @@ def parts_on(grid, rv_mm, lv_mm, degrees):
     along, across = x * np.cos(turn) - y * np.sin(turn), x * np.sin(turn) + y * np.cos(turn)
     parts = np.zeros(grid.shape_zyx, np.uint8)
     for part, middle, sizes in (
+        (Structure.AORTA, (-22, 8, 26), (36, 40, 36)),
         (Chamber.RIGHT_VENTRICLE, (5, -5 - rv_mm / 2, -12), (84, rv_mm, 56)),
         (Chamber.RIGHT_VENTRICLE, (0, -30, 22), (36, 62, 18)),
         (Chamber.RIGHT_VENTRICLE, (0, -25, 8), (24, 24, 30)),
@@ -38,10 +39,10 @@ def parts_on(grid, rv_mm, lv_mm, degrees):
     return parts
 
 
-def heart(rv_mm=42, lv_mm=44, degrees=40, left_hu=280, outlined_mm=0):
+def heart(rv_mm=42, lv_mm=44, degrees=40, left_hu=280, right_hu=400.0, outlined_mm=0):
     """`outlined_mm` makes the anatomy's right ventricle too wide by that much, and its left too narrow."""
     labels, _ = split_parts(parts_on(GRID, rv_mm, lv_mm, degrees))
-    hu = np.select([labels == Structure.VEIN, labels > 0], [left_hu, 400.0], 80)
+    hu = np.select([labels == Structure.VEIN, labels > 0], [left_hu, right_hu], 80)
     hu = ndimage.gaussian_filter(hu, (0, 0.7, 0.7)) + np.random.default_rng(0).normal(0, 30, hu.shape)
     outlines = parts_on(COARSE, rv_mm + outlined_mm, lv_mm - outlined_mm, degrees)
     return Volume(hu.astype(np.int16), GRID, 3), Anatomy(COARSE, *split_parts(outlines))
@@ -83,10 +84,11 @@ def test_a_saddle_embolus_does_not_narrow_the_trunk(normal):
     assert measure_heart(clotted, anatomy).trunk_mm == pytest.approx(TRUNK_MM, abs=2)
 
 
-def test_a_dull_left_ventricle_gives_no_ratio_and_says_why():
-    measured = measure_heart(*heart(left_hu=115))
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_dull_ventricle_gives_no_ratio_and_says_why(side):
+    measured = measure_heart(*heart(**{f"{side}_hu": 115.0}))
     assert (measured.rv_mm, measured.lv_mm, measured.rv_lv_ratio) == (None, None, None)
-    assert measured.reason == "the left ventricle has too little contrast"
+    assert measured.reason == f"the {side} ventricle has too little contrast"
     assert [caliper.site for caliper in measured.calipers] == ["trunk"]
 
 
@@ -107,6 +109,14 @@ def test_a_ventricle_in_pieces_gives_no_ratio(normal):
     chambers[12] = 0
     measured = measure_heart(volume, replace(anatomy, chambers=chambers))
     assert (measured.rv_lv_ratio, measured.reason) == (None, "the right ventricle's outline is in doubt")
+
+
+def test_a_stomach_that_is_taken_for_a_ventricle_is_not_measured(normal):
+    volume, anatomy = normal
+    parts = np.pad(np.maximum(anatomy.labels, anatomy.chambers), ((20, 0), (0, 0), (0, 0)))
+    parts[:15, 10:27, 10:27] = Chamber.LEFT_VENTRICLE
+    grid = COARSE.crop(np.s_[-20 : len(anatomy.labels), 0:51, 0:51])
+    assert measure_heart(volume, Anatomy(grid, *split_parts(parts))) == measure_heart(*normal)
 
 
 def test_a_model_without_chambers_still_measures_the_trunk(normal):
