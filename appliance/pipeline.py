@@ -17,6 +17,7 @@ from appliance.analysis.emboli.grading import Grading, grade
 from appliance.analysis.evidence import Analysis, Evidence, Lumen
 from appliance.analysis.heart.measurement import measure_heart
 from appliance.analysis.papers.em.search import search_by_em
+from appliance.analysis.papers.guided_slices import search_slices_along_arteries
 from appliance.analysis.papers.slices import search_slices
 from appliance.analysis.quality import gate
 from appliance.analysis.quality.gate import Severity
@@ -190,10 +191,12 @@ class Analyser:
 
 def _open_detector(model: Model, backend: Backend) -> Detector:
     if model.manifest.method == "em":
-        return search_by_em
+        return partial(search_by_em, backend.load(model, "arteries"))
     runner = backend.load(model, "detector")
     if "specialist" in model.networks:
         return partial(search_along_arteries, runner, backend.load(model, "specialist"))
+    if "arteries" in model.networks:
+        return partial(search_slices_along_arteries, runner, backend.load(model, "arteries"))
     return partial(search_slices if runner.spec.slicing else search_with_detector_alone, runner)
 
 

@@ -95,15 +95,20 @@ def segment_slices(
     index_map: NDArray[np.float64],
     shape_zyx: Shape,
     on_progress: Callable[[int, int], None],
+    axes: Sequence[int] | None = None,
 ) -> Segmentation:
-    """As `segment`, for a network that sees slices. None of them may be larger than its tile."""
+    """As `segment`, for a network that sees slices. None of them may be larger than its tile.
+
+    The passes along `axes`, which are the network's own unless given, are merged by their maximum.
+    """
     spec, xp = runner.spec, array_module(hu)
     assert spec.slicing is not None
     batch = spec.tile_zyx[0]
     windowed = xp.empty((1, *shape_zyx), runner.input.dtype)
     resample_windows(hu, index_map, spec.windows_hu, out=windowed)
     probability, mask = xp.zeros(windowed.shape, np.float32), xp.zeros(windowed.shape, bool)
-    batches = [(axis, first) for axis in spec.slicing.axes for first in range(0, shape_zyx[axis], batch)]
+    axes = axes or spec.slicing.axes
+    batches = [(axis, first) for axis in axes for first in range(0, shape_zyx[axis], batch)]
     for done, (axis, first) in enumerate(batches, 1):
         if isinstance(runner, Shrinkable):
             rows, columns = (side for other, side in enumerate(shape_zyx) if other != axis)

@@ -69,7 +69,7 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     #: What finds the emboli: the network named detector, or the method that needs none.
     method: Literal["network", "em"] = "network"
     networks: dict[str, NetworkSpec]
-    #: Networks that a shipped model lends, each with that model's name.
+    #: Networks that a shipped model lends, each with that model's name. It lends its detector as `arteries`.
     borrowed: dict[str, str] = {}
     operating_point: Probability
     training_cases: tuple[str, ...]
@@ -83,7 +83,13 @@ class Model:
 
     @property
     def networks(self) -> tuple[str, ...]:
-        return (*self.manifest.borrowed, *self.manifest.networks)
+        return (*self.lenders, *self.manifest.networks)
+
+    @property
+    def lenders(self) -> dict[str, str]:
+        """By network. The EM method always needs the arteries, which a manifest of format 1 does not name."""
+        needed = {"arteries": "default"} if self.manifest.method == "em" else {}
+        return needed | self.manifest.borrowed
 
     @property
     def version(self) -> str:
@@ -100,17 +106,19 @@ class Model:
         return Model(self.folder, msgspec.structs.replace(self.manifest, operating_point=threshold))
 
     def spec(self, network: str) -> NetworkSpec:
-        return self._owner(network).manifest.networks[network]
+        return self._locate(network)[1]
 
     def path(self, network: str) -> Path:
-        return self._owner(network).folder / self.spec(network).file
+        folder, spec = self._locate(network)
+        return folder / spec.file
 
-    def _owner(self, network: str) -> "Model":
-        lender = self.manifest.borrowed.get(network)
+    def _locate(self, network: str) -> tuple[Path, NetworkSpec]:
+        lender = self.lenders.get(network)
         owner = load_model(lender) if lender else self
-        if network not in owner.manifest.networks:
-            raise ModelError(f"The model in {owner.folder} has no {network} network; export it again.")
-        return owner
+        name = "detector" if network == "arteries" else network
+        if name not in owner.manifest.networks:
+            raise ModelError(f"The model in {owner.folder} has no {name} network; export it again.")
+        return owner.folder, owner.manifest.networks[name]
 
     def read_onnx(self, network: str) -> bytes:
         """The network's ONNX file, checked against the manifest."""

@@ -47,8 +47,13 @@ def export_model(
     operating_point: float,
     training_cases: tuple[str, ...],
     credit: tuple[str, ...],
+    as_in_paper: bool = False,
 ) -> dict[str, float]:
-    """Write the model if it agrees with PyTorch, and return each network's largest difference."""
+    """Write the model if it agrees with PyTorch, and return each network's largest difference.
+
+    A paper's U-Net borrows the default model's anatomy, and also its arteries unless it is `as_in_paper`.
+    """
+    borrowed = ["anatomy"] if as_in_paper else ["anatomy", "arteries"]
     modules = {design.name: design.for_inference(deepcopy(network)) for design, network in networks.items()}
     with TemporaryDirectory() as scratch:
         staged = Path(scratch)
@@ -56,7 +61,7 @@ def export_model(
         manifest = Manifest(
             name=name,
             networks=specs,
-            borrowed={} if "anatomy" in specs else {"anatomy": "default"},
+            borrowed={} if "anatomy" in specs else dict.fromkeys(borrowed, "default"),
             operating_point=operating_point,
             training_cases=training_cases,
             credit=credit,

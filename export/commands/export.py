@@ -43,6 +43,7 @@ def write_model(run: Path, out: Path, name: str, operating_point: float) -> dict
         operating_point=operating_point,
         training_cases=plan.seen_cases,
         credit=plan.credit,
+        as_in_paper=plan.epochs is not None,
     )
 
 
@@ -60,8 +61,9 @@ def _operating_point(run: Path) -> float:
                 f"{tally.false_positives} false positives"
             )
         return validation.operating_point
-    if read_plan(run).method != "default":
+    plan = read_plan(run)
+    if plan.epochs is not None:
         return PAPER_CUT_OFF
-    point = load_model("default").manifest.operating_point
+    point = load_model(plan.method).manifest.operating_point
     print(f"No fold of this run has been scored, so it takes the shipped model's operating point, {point}.")
     return point

@@ -7,7 +7,7 @@ from appliance.analysis.papers.em import vessels
 from appliance.analysis.papers.em.mixtures import fit_mixtures, histograms_by, to_levels
 from appliance.analysis.papers.em.prescreening import prescreen
 from appliance.analysis.papers.em.rules import measure
-from appliance.analysis.papers.em.vessels import LEVELS_HU, track_tree, vessel_thresholds_hu
+from appliance.analysis.papers.em.vessels import LEVELS_HU, track_lumen, vessel_thresholds_hu
 
 Z, Y, X = np.indices((20, 40, 40))
 FROM_AXIS = np.hypot(Y - 20, X - 20)
@@ -35,14 +35,14 @@ def test_each_slab_finds_its_own_threshold_between_tissue_and_vessel(monkeypatch
 
 def test_tracking_follows_corners_and_stops_at_gaps():
     lumen = (Z == Y) & (Y == X) & (Z != 12)
-    assert np.flatnonzero(track_tree(lumen, Z == 0).any(axis=(1, 2))).tolist() == list(range(12))
+    assert np.flatnonzero(track_lumen(lumen, Z == 0).any(axis=(1, 2))).tolist() == list(range(12))
 
 
 @pytest.mark.parametrize("clot_radius", [0, 3, 9], ids=["open", "partly occluded", "fully occluded"])
 def test_prescreening_marks_the_clot_and_nothing_else(clot_radius):
     clot = (min(clot_radius, 6) > FROM_AXIS) & (Z >= 10) & (Z < 14)
     hu = np.select([clot, FROM_AXIS < 6], [50, 400], -850) + np.random.default_rng(0).normal(0, 15, Z.shape)
-    suspects = prescreen(hu, hu > 200, np.ones(Z.shape, bool), np.full(20, 200.0))
+    suspects = prescreen(hu, FROM_AXIS < 6, np.full(20, 200.0))
     assert (suspects ^ clot).sum() <= 0.05 * clot.sum()
 
 
@@ -57,4 +57,4 @@ def test_prescreening_marks_the_clot_and_nothing_else(clot_radius):
     ids=["clot", "marrow", "one slice", "speck"],
 )
 def test_rules(shape, around_hu, passes):
-    assert measure(shape, np.where(shape, 50.0, around_hu), 400, 0.001).pass_rules() == passes
+    assert measure(shape, np.where(shape, 50.0, around_hu), ~shape, 400, 0.001).pass_rules() == passes

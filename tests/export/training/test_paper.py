@@ -1,7 +1,5 @@
 """The multi-axial paper's networks, under its own recipe and under synthesis."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -10,15 +8,13 @@ from appliance.imaging.grid import Grid
 from appliance.imaging.volume import Volume
 from engines.build import build_engines
 from engines.model import Slicing, load_model
+from export.commands.export import export
 from export.datasets import Case, LabelledScan
 from export.designs import SLICINGS, slice_design
-from export.onnx_export import export_model
-from export.pack import save_scan
 from export.training import paper, run
-from export.training.batches import Batches
 from export.training.plan import Plan, read_plan
-from export.training.schedule import Schedule
-from export.training.slices import SliceTask
+from export.training.slices import PART_SIDE, SliceTask
+from export.training.task import Example
 
 CPU = torch.device("cpu")
 SMALL = Slicing(slab=5, axes=(0, 1, 2), matrix=32)
@@ -55,16 +51,15 @@ def test_the_epoch_with_the_least_validation_loss_is_kept(tmp_path, monkeypatch)
 
 def test_full_width_trains_exports_and_builds_in_tensorrt(tmp_path, monkeypatch):
     monkeypatch.setitem(SLICINGS, "unet-2.5d", Slicing(slab=5, axes=(0,), matrix=32))
-    plan = Plan(method="unet-2.5d", width=32, cases=("a", "b"), start_from=None, seed=0)
-    run.train_as_in_paper(tmp_path, plan, [case("a"), case("b")], 1 / paper.EPOCHS, lambda *_: None)
+    plan = Plan(method="unet-2.5d", width=32, cases=("a", "b"), start_from=None, seed=0, length=0.001)
+    run.train_as_in_paper(tmp_path, plan, [case("a"), case("b")], lambda *_: None)
     networks = run.read_networks(tmp_path)
     assert sum(p.numel() for network in networks.values() for p in network.parameters()) == pytest.approx(
         7.85e6, rel=0.01
     )
     assert (read_plan(tmp_path).epochs, read_plan(tmp_path).credit) == (1, ("credit",))
-    export_model(
-        networks, tmp_path / "model", name="full", operating_point=0.75, training_cases=(), credit=()
-    )
+    export(tmp_path, tmp_path / "model")
+    assert load_model(tmp_path / "model").manifest.operating_point == 0.75
     pytest.importorskip("tensorrt_rtx")
     built = build_engines(load_model(tmp_path / "model"), "tensorrt-rtx", tmp_path / "engines")
     assert [engine.network for engine in built] == ["anatomy", "detector"]
@@ -93,26 +88,9 @@ def test_a_small_clot_is_not_lost_beside_one_16_times_its_size():
     assert 1 < cost_of_missing(24) / cost_of_missing(6) < 8
 
 
-def test_a_false_alarm_is_shown_again(packed, tmp_path):
-    shown = []
-
-    class Watched(SliceTask):
-        scenes_per_batch = 1
-
-        def patches(self, rng, example, count, side):
-            shown.append(example)
-            return super().patches(rng, example, count, side)
-
-    task = Watched(
-        design=slice_design(SMALL, 2), synthesis=replace(SliceTask.synthesis, clots=(0, 0)), mined=1
-    )
-    files = [save_scan(replace(packed, phantom=False), tmp_path)]
-    supply = Batches(np.random.default_rng(0), task, files, Schedule(1000, ((1, 16),), 1000), 0, CPU)
-    inputs, target = supply.draw(1, 16)
-    assert (inputs.shape, target.shape) == ((1, 5, 16, 16), (1, 16, 16))
-    logits = torch.full((1, 2, 16, 16), -5.0)
-    logits[0, 0, 8, 9] = 5
-    supply.mine(logits)
-    supply.draw(1, 16)
-    assert shown[1].hu is shown[0].hu
-    assert [len(points) for _, points in shown[1].places] == [1]
+def test_slabs_are_cut_along_each_axis_around_the_pixels_that_they_are_marked_on():
+    hu = torch.arange(PART_SIDE**3, dtype=torch.float32).reshape((PART_SIDE,) * 3)
+    example = Example(hu, hu % 251, [(1, np.array([[60.0, 70, 80]]))])
+    cut = SliceTask(design=slice_design(SMALL, 2)).patches(np.random.default_rng(0), example, 24, 16)
+    assert torch.equal(cut.hu[:, 2] % 251, cut.target.float())
+    assert set((cut.hu[:, 3] - cut.hu[:, 2]).abs().flatten().tolist()) == {1, PART_SIDE, PART_SIDE**2}

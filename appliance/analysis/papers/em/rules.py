@@ -1,7 +1,6 @@
 """Tells clot from the soft tissue beside a vessel, by the features that the paper names.
 
-The paper gives no limits. These were set on the scans that the manifest of `em` lists, and on synthetic
-clots in them.
+The paper gives no limits. These were set on the scans that the manifest of `em` lists.
 """
 
 from dataclasses import dataclass
@@ -11,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from appliance.analysis.masks import Mask
 from appliance.analysis.papers.em.prescreening import CLOT_HU
-from appliance.analysis.papers.em.vessels import Mask
 from appliance.analysis.quality.contrast import BLOOD_HU
 
 MAX_MEAN_HU = 120
@@ -20,9 +19,11 @@ MAX_MEAN_HU = 120
 MAX_EDGE = 1.05
 MIN_ROUNDNESS = 0.35
 MIN_COMPACTNESS = 0.3
-MIN_VOLUME_ML = 0.04
+MIN_VOLUME_ML = 0.02
 MIN_SLICES = 2
-HALF_SCORE_ML = 0.25
+HALF_SCORE_ML = 0.1
+#: Contrast reaches most clots. One with less of it around than this share keeps only a part of its score.
+FULL_CONTACT, SHARE_WITHOUT_CONTACT = 0.1, 0.4
 #: How far from a suspect its surroundings are sampled, clear of its blurred edge.
 SHELL_VOXELS = (1.5, 3)
 _AIR_HU = -200
@@ -41,6 +42,8 @@ class Features:
     slices: int
     #: The share of its surroundings that is lumen or lung, rather than fat or soft tissue.
     walled: float
+    #: The share that is lumen which was tracked from the trunk.
+    contact: float
 
     def pass_rules(self) -> bool:
         return (
@@ -55,12 +58,14 @@ class Features:
     @property
     def score(self) -> float:
         """The paper's rules say only yes or no. This ranks what passes, and is no probability."""
-        return self.walled * self.volume_ml / (self.volume_ml + HALF_SCORE_ML)
+        reached = float(np.interp(self.contact, (0, FULL_CONTACT), (SHARE_WITHOUT_CONTACT, 1)))
+        return reached * self.walled * self.volume_ml / (self.volume_ml + HALF_SCORE_ML)
 
 
-def measure(inside: Mask, hu: NDArray[np.float32], lumen_hu: float, voxel_ml: float) -> Features:
+def measure(inside: Mask, hu: NDArray[np.float32], lumen: Mask, lumen_hu: float, voxel_ml: float) -> Features:
     distance = np.asarray(ndimage.distance_transform_edt(~inside))
-    around = hu[(distance > SHELL_VOXELS[0]) & (distance <= SHELL_VOXELS[1])]
+    shell = (distance > SHELL_VOXELS[0]) & (distance <= SHELL_VOXELS[1])
+    around = hu[shell]
     voxels, mean_hu = np.argwhere(inside), float(hu[inside].mean())
     spreads = np.linalg.eigvalsh(np.cov(voxels.T))
     return Features(
@@ -71,4 +76,5 @@ def measure(inside: Mask, hu: NDArray[np.float32], lumen_hu: float, voxel_ml: fl
         volume_ml=len(voxels) * voxel_ml,
         slices=int(np.ptp(voxels[:, 0])) + 1,
         walled=float(np.mean((around < _AIR_HU) | (around > CLOT_HU[1]))),
+        contact=float(lumen[shell].mean()),
     )

@@ -1,6 +1,6 @@
-"""The EM detector, from the scan to its candidates. It runs on the host, whatever the back end."""
+"""The EM detector, from the scan to its candidates. Only the arteries come from a network."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import ndimage
@@ -8,48 +8,52 @@ from scipy import ndimage
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import ARTERIES, Structure
 from appliance.analysis.emboli.candidates import Candidate, Detection, Search
-from appliance.analysis.emboli.components import CORNERS, innermost
-from appliance.analysis.papers.em.prescreening import find_defects, find_plugs
-from appliance.analysis.papers.em.rules import SHELL_VOXELS, measure
-from appliance.analysis.papers.em.vessels import Mask, track_tree, vessel_thresholds_hu
+from appliance.analysis.emboli.components import CORNERS, Voxels, innermost
+from appliance.analysis.masks import Mask
+from appliance.analysis.papers.arteries import Arteries, find_arteries
+from appliance.analysis.papers.em.prescreening import find_defects
+from appliance.analysis.papers.em.rules import SHELL_VOXELS, Features, measure
+from appliance.analysis.papers.em.vessels import track_lumen, vessel_thresholds_hu
 from appliance.imaging.grid import Grid
 from engines.arrays import Region
 from engines.kernels.resample import resample
+from engines.runner import Runner
 
-SPACING_MM = 1
 SMOOTHING_VOXELS = 0.6
+#: A smaller part is not worth measuring, and has no shape.
+_LEAST_VOXELS = 12
 
 
-def search_by_em(search: Search) -> Detection:
-    with search.stages.run("detect") as report:
-        return Detection(list(_candidates(search, report)))
+def search_by_em(artery_runner: Runner, search: Search) -> Detection:
+    arteries = find_arteries(artery_runner, search)
+    with search.stages.run("detect"):
+        candidates = [
+            Candidate(arteries.grid, voxels_zyx, point_zyx, features.score)
+            for voxels_zyx, point_zyx, features in find_suspects(search, arteries)
+            if features.pass_rules()
+        ]
+    return Detection(candidates, arteries.tree)
 
 
-def _candidates(search: Search, report: Callable[[int, int], None]) -> Iterator[Candidate]:
-    anatomy, volume = search.anatomy, search.volume
-    grid = anatomy.territory_grid(SPACING_MM)
+def find_suspects(search: Search, arteries: Arteries) -> Iterator[tuple[Voxels, Voxels, Features]]:
+    """The voxels of each filling defect, its innermost point, and its features."""
+    anatomy, volume, grid = search.anatomy, search.volume, arteries.grid
     hu = resample(volume.hu, grid.index_map(volume.grid), grid.shape_zyx)
     hu = ndimage.gaussian_filter(hu, SMOOTHING_VOXELS)
     searched, seeds = (_refined(mask, anatomy.grid, grid) for mask in _searched_and_seeds(anatomy))
     thresholds_hu = vessel_thresholds_hu(hu, searched, search.lumen_hu)
-    tree = track_tree(searched & (hu >= thresholds_hu[:, None, None]), seeds)
-    report(1, 2)
-    taken = np.zeros_like(tree)
-    for suspects in (find_plugs(hu, tree, searched), find_defects(hu, tree, searched, thresholds_hu)):
-        for box, inside in _parts(suspects):
-            if not tree[box].any() or taken[box][inside].any():
-                continue
-            features = measure(inside, hu[box], search.lumen_hu, grid.voxel_ml)
-            if features.pass_rules():
-                taken[box] |= inside
-                corner = [axis.start for axis in box]
-                yield Candidate(
-                    grid, np.argwhere(inside) + corner, innermost(inside) + corner, features.score
-                )
+    lumen = track_lumen(searched & (hu >= thresholds_hu[:, None, None]), seeds)
+    within = np.zeros_like(lumen)
+    within[tuple(arteries.voxels_zyx.T)] = True
+    for box, inside in _parts(find_defects(hu, within, thresholds_hu)):
+        if np.count_nonzero(inside) >= _LEAST_VOXELS:
+            corner = [axis.start for axis in box]
+            features = measure(inside, hu[box], lumen[box], search.lumen_hu, grid.voxel_ml)
+            yield np.argwhere(inside) + corner, innermost(inside) + corner, features
 
 
 def _searched_and_seeds(anatomy: Anatomy) -> tuple[Mask, Mask]:
-    """The anatomy keeps the tree out of the heart and the chest wall, and places the operator's seed."""
+    """The anatomy keeps the lumen out of the heart and the chest wall, and places the operator's seed."""
     trunk = anatomy.mask(Structure.TRUNK)
     searched = anatomy.territory & ~anatomy.mask(Structure.AORTA, Structure.RIGHT_HEART)
     return searched, trunk if trunk.any() else anatomy.mask(*ARTERIES)

@@ -1,19 +1,15 @@
-"""The opacified vessels, in three stages of EM, and the tree of those that join the trunk."""
+"""The opacified vessels, in three stages of EM, and the lumen that can be tracked from the trunk."""
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from appliance.analysis.emboli.components import CORNERS
+from appliance.analysis.masks import Mask
 from appliance.analysis.papers.em.mixtures import fit_mixtures, histograms_by, to_levels
 from appliance.analysis.quality.contrast import BLOOD_HU
 
-Mask = NDArray[np.bool_]
-
 SLAB_SLICES = 5
-#: A radius, in voxels.
-WIDEST_DEFECT = 7
-LUNG_HU = -300
 #: The first level holds the air outside the patient, and is left out.
 LEVELS_HU = np.arange(-1008.0, 1000, 16)
 #: Each splits what the last kept in two, and drops the darker: lung, then chest wall, then soft tissue.
@@ -38,17 +34,9 @@ def vessel_thresholds_hu(hu: NDArray[np.float32], searched: Mask, lumen_hu: floa
     return np.asarray(LEVELS_HU[kept.argmax(axis=1)].clip(low, high))
 
 
-def track_tree(vessels: Mask, seeds: Mask) -> Mask:
+def track_lumen(vessels: Mask, seeds: Mask) -> Mask:
     """All that joins a seed by 26-connectivity."""
     parts, count = ndimage.label(vessels, CORNERS)
     joined = np.zeros(count + 1, bool)
     joined[parts[seeds & vessels]] = True
     return np.asarray(joined[parts])
-
-
-def vessel_envelope(hu: NDArray[np.float32], tree: Mask) -> Mask:
-    """The lumen with its defects: hollows that contrast wraps around, and stumps that stand in lung."""
-    open_space = np.asarray(ndimage.distance_transform_edt(~tree)) > WIDEST_DEFECT
-    hollows = np.asarray(ndimage.distance_transform_edt(~open_space)) > WIDEST_DEFECT
-    walled = ndimage.gaussian_filter(tree | (hu < LUNG_HU), 2.5, output=np.float32) > 0.4
-    return np.asarray(hollows | walled)
