@@ -22,13 +22,16 @@ REPEATS = 7
 def open_runtime(name, model, width):
     if name != "torch":
         return open_backend(name)
-    from export.designs import ANATOMY, DESIGNS, slice_design
+    from export.designs import ANATOMY, DESIGNS, DETECTOR, slice_design
     from export.onnx_export import import_network
     from export.torch_runner import open_torch_backend
 
     slicing = model.spec("detector").slicing
     designs = (ANATOMY, slice_design(slicing, width)) if slicing else DESIGNS
-    return open_torch_backend({d.name: d.for_inference(import_network(model, d)) for d in designs})
+    modules = {design.name: design.for_inference(import_network(model, design)) for design in designs}
+    if lender := model.lenders.get("arteries"):
+        modules["arteries"] = DETECTOR.for_inference(import_network(load_model(lender), DETECTOR))
+    return open_torch_backend(modules)
 
 
 def main():

@@ -30,7 +30,7 @@ def _plot_froc(axes: Axes, summary: Summary) -> None:
     detections = summary.detection
     widest = max(*FALSE_POSITIVE_BUDGETS, *(1.1 * d.per_scan(d.false_positives) for d in detections.values()))
     for (mm, detection), style in zip(detections.items(), _STYLES, strict=True):
-        _plot_curve(axes, mm, detection, widest, style)
+        plot_curve(axes, f"{mm} mm", detection, widest, style)
     axes.set(xlim=(-widest / 50, widest), ylim=(-0.02, 1.03), xlabel="False positives a scan")
     axes.set(ylabel="Emboli found", title=f"FROC, {summary.undecided.total} scans")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -38,9 +38,10 @@ def _plot_froc(axes: Axes, summary: Summary) -> None:
     axes.legend(title="Tolerance: at the operating point (marked)", loc="best")
 
 
-def _plot_curve(
-    axes: Axes, mm: int, detection: Detection, widest: float, style: tuple[str, str, str]
+def plot_curve(
+    axes: Axes, name: str, detection: Detection, widest: float, style: tuple[str, str, str]
 ) -> None:
+    """One FROC curve, out to `widest` false positives a scan, with a marker at the operating point."""
     colour, dashes, marker = style
     found, total = detection.sensitivity.count, detection.sensitivity.total
     x = [0, *(detection.per_scan(point.false_positives) for point in detection.froc)]
@@ -48,7 +49,7 @@ def _plot_curve(
     # Steps, because no threshold gives what lies on a slope between two points.
     axes.step([*x, max(x[-1], widest)], [*y, y[-1]], where="post", color=colour, linestyle=dashes)
     false_positives = detection.per_scan(detection.false_positives)
-    label = f"{mm} mm: {found}/{total} found, {false_positives:.2f} false a scan"
+    label = f"{name}: {found}/{total} found, {false_positives:.2f} false a scan"
     axes.plot(
         false_positives, found / max(total, 1), color=colour, linestyle=dashes, marker=marker, label=label
     )

@@ -92,11 +92,12 @@ def _with_analysers(
     for model in dict.fromkeys(chosen.values()):
         with open_analyser(model, backend, threshold) as analyser:
             cases = [case for case in chosen if chosen[case] == model]
-            warn([*analyser.warnings, *_lenders_that_saw(cases, loaded[model].manifest)])
+            warn([*analyser.warnings, *_lenders_that_saw(cases, loaded[model])])
             yield from ((case, model, analyser) for case in cases)
 
 
-def _lenders_that_saw(cases: Sequence[Case], manifest: Manifest) -> Iterator[str]:
-    for network, lender in manifest.borrowed.items():
+def _lenders_that_saw(cases: Sequence[Case], model: Model) -> Iterator[str]:
+    name = model.manifest.name
+    for network, lender in model.lenders.items():
         if seen := {case.name for case in cases}.intersection(load_model(lender).manifest.training_cases):
-            yield f"The {network} network that {manifest.name} borrows trained on {len(seen)} of the cases."
+            yield f"The {network} network that {name} borrows trained on {len(seen)} of the cases."

@@ -1,10 +1,11 @@
 """The papers' shipped detectors, by name."""
 
 import pytest
+from msgspec.structs import replace
 from scipy import ndimage
 
 from appliance.pipeline import open_analyser
-from engines.model import load_model
+from engines.model import load_model, save_manifest
 
 
 @pytest.mark.parametrize("name", ["unet-2d", "unet-2.5d", "unet-3axis", "em"])
@@ -15,3 +16,10 @@ def test_finds_clot_in_the_phantom(clotted_phantom, name):
     assert seen.verdict == "suspected"
     assert any(near_clot[grid.nearest_voxels(finding.point_mm)] for finding in seen.findings)
     assert load_model(name).path("anatomy") == load_model("default").path("anatomy")
+
+
+def test_an_em_model_of_format_1_is_lent_the_arteries_too(tmp_path):
+    save_manifest(
+        replace(load_model("em").manifest, format_version=1, borrowed={"anatomy": "default"}), tmp_path
+    )
+    assert load_model(tmp_path).path("arteries") == load_model("default").path("detector")

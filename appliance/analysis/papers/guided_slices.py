@@ -31,6 +31,8 @@ FAINTEST = 0.1
 IN_ARTERY_MM, BESIDE_ARTERY_MM = 2, 6
 #: A candidate whose probabilities add up to this much clot, all of it in an artery, scores one half.
 HALF_SCORE_ML = 0.005
+#: More than this is no surer a sign, and must not outweigh what speaks against a large mass.
+AMPLE_ML = 0.5
 #: For the rounding of a grid's spacing and its ends.
 _SPARE_PIXELS = 4
 
@@ -54,7 +56,7 @@ def find_candidates(
 
 def _score(part: Component, grid: Grid, tree: ArteryTree | None) -> float:
     """A lymph node that only borders on an artery loses most of its weight, and so does a wide mass."""
-    clot_ml = float(part.probabilities.sum()) * grid.voxel_ml
+    clot_ml = min(float(part.probabilities.sum()) * grid.voxel_ml, AMPLE_ML)
     if tree:
         voxels_lps = grid.to_lps(part.voxels_zyx)
         share_in_artery = float(np.mean(tree.nearest(voxels_lps)[0] <= IN_ARTERY_MM))

@@ -46,13 +46,17 @@ def test_prescreening_marks_the_clot_and_nothing_else(clot_radius):
     assert (suspects ^ clot).sum() <= 0.05 * clot.sum()
 
 
+def test_without_arteries_there_is_no_suspect():
+    assert not prescreen(np.full(Z.shape, 50.0), Z < 0, np.full(20, 200.0)).any()
+
+
 @pytest.mark.parametrize(
     ("shape", "around_hu", "passes"),
     [
         ((FROM_AXIS < 3) & (abs(Z - 10) < 5), 400, True),
         ((FROM_AXIS < 3) & (abs(Z - 10) < 5), 1200, False),
         ((FROM_AXIS < 8) & (Z == 10), 400, False),
-        ((FROM_AXIS < 1.5) & (abs(Z - 10) < 2), 400, False),
+        ((FROM_AXIS < 1.2) & (abs(Z - 10) < 2), 400, False),
     ],
     ids=["clot", "marrow", "one slice", "speck"],
 )

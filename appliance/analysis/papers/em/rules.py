@@ -1,6 +1,6 @@
 """Tells clot from the soft tissue beside a vessel, by the features that the paper names.
 
-The paper gives no limits. These were set on the scans that the manifest of `em` lists.
+The paper gives no limits. docs/methods.md says on which scans these were set.
 """
 
 from dataclasses import dataclass
