@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from appliance.domain.identity import Patient
 from appliance.errors import InputError
+from appliance.imaging.containers import ContainerError
 from appliance.intake.listing import Version, list_files
 from appliance.ledger import erasure
 from appliance.ledger.audit import AuditEntry
@@ -150,6 +151,10 @@ def _repack(path: Path, searcher: Searcher) -> None:
             os.fchmod(file.fileno(), status.st_mode & 0o777)
             os.fsync(file.fileno())
         draft.replace(path)
+    except ContainerError as error:
+        raise InputError(
+            f"{path} holds other patients too, and is damaged; delete it, and run this again."
+        ) from error
     finally:
         draft.unlink(missing_ok=True)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from io import BytesIO
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO
 
 from appliance.domain.identity import Patient, is_unique
 from appliance.imaging import containers
@@ -36,10 +36,6 @@ class Whose(Enum):
     #: An archive that cannot be opened.
     CLOSED = auto()
     NOBODY = auto()
-
-
-class _Readable(Protocol):
-    def read(self, count: int, /) -> bytes: ...
 
 
 @dataclass
@@ -77,7 +73,7 @@ class Searcher:
     def others_in(self, path: Path) -> Iterator[tuple[str, bytes]]:
         """The name and content of each file in a shared archive that holds nothing of the patient."""
         for member in containers.members(path, packing_of(path) or ""):
-            content = member.read()
+            content = member.open().read()
             if self._whose(member.name, BytesIO(content)) in (Whose.OTHERS, Whose.NOBODY):
                 yield member.name, content
 
@@ -106,7 +102,7 @@ class Searcher:
         found, closed = set(), not packing
         try:
             for member in containers.members(path, packing) if packing else ():
-                found.add(self._whose(member.name, member))
+                found.add(self._whose(member.name, member.open()))
         except containers.ContainerError:
             closed = True
         if closed and Whose.OTHERS not in found:
@@ -118,7 +114,7 @@ class Searcher:
             return Whose.MIXED if closed else Whose.SHARED
         return Whose.THEIRS
 
-    def _whose(self, name: str, file: _Readable) -> Whose:
+    def _whose(self, name: str, file: BinaryIO) -> Whose:
         content = file.read(1 << 16)
         if is_dicom(content):
             elements = outline(BytesIO(content)).elements
