@@ -17,7 +17,7 @@ MAX_FILE_BYTES = 4 << 30
 _TOO_LARGE = f"a file is past the limit of {MAX_FILE_BYTES >> 30} GiB; send the chest alone"
 _WHY_UNOPENED = {
     Format.CONTAINER: "the archive holds another, which was not opened; unpack it and send the files",
-    Format.PACKED: "a {} archive or disc image is not opened; unpack it and send its files",
+    Format.PACKED: "a {} file is not opened; unpack it and send its files",
     Format.IMAGE_FILE: (
         "a NIfTI or NRRD file names no patient, so its result could not be filed; "
         "send the DICOM series, or give the file itself to `clotwatch scan`"

@@ -16,6 +16,8 @@ IMAGE_FILE_SUFFIXES = (".nii.gz", ".nii", ".nrrd")
 _OPENED = {".zip": ".zip", ".tar": ".tar", ".gz": ".gz", ".tgz": ".gz", ".bz2": ".bz2", ".xz": ".xz"}
 _PACKED = (".7z", ".rar", ".iso", ".zst", ".lz4", ".cab", ".dmg", ".arj", ".lzh", ".zipx", ".z01", ".gpg")
 _OTHER_VOLUMES = {".mha", ".mhd", ".nhdr", ".img", ".mnc", ".mgz", ".npy", ".npz", ".mat", ".h5", ".raw"}
+#: A saved message may have a scan attached, though it is all text.
+_MAIL = {".eml", ".msg", ".mbox"}
 _DICOM_SUFFIXES = {".dcm", ".dicom", ".dic", ".ima"}
 #: Documents and the parts of a disc's viewer, some of which are zips inside.
 _CLUTTER = {".docx", ".xlsx", ".pptx", ".odt", ".ods", ".pdf", ".jar", ".exe", ".dll", ".msi", ".pak", ".db"}
@@ -44,6 +46,8 @@ def identify(name: str, head: bytes, size: int) -> tuple[Format, str]:
     path = PurePath(name.lower())
     if path.suffix in _CLUTTER or path.name.startswith("._"):
         return Format.CLUTTER, ""
+    if path.suffix in _MAIL:
+        return Format.PACKED, path.suffix
     if path.name.endswith(IMAGE_FILE_SUFFIXES):
         return Format.IMAGE_FILE, ""
     is_text = bool(head) and b"\0" not in head and not MAGIC.startswith(head)

@@ -10,6 +10,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 
 from appliance.errors import UnreadableSeriesError
+from appliance.imaging.outline import GE_PRIVATE
 from appliance.imaging.series import find_series
 from appliance.imaging.volume import AIR_HU, MAX_HU
 from tests.appliance.imaging.scans import (
@@ -167,3 +168,18 @@ def test_no_damage_to_a_stream_escapes_as_an_error(tmp_path):
     volume = read(tmp_path)
     np.testing.assert_array_equal(volume.hu[1::3], body().hu[1::3])
     assert volume.defects
+
+
+def test_the_private_syntax_of_ge_is_read(tmp_path):
+    for file in convert(store(write(tmp_path), body().hu.astype(">i2"), **SIGNED), "implicit"):
+        file.write_bytes(file.read_bytes().replace(b"1.2.840.10008.1.2\0", GE_PRIVATE.encode(), 1))
+    assert_same(read(tmp_path), body())
+
+
+def test_the_private_compression_of_philips_is_named(tmp_path):
+    def hide_pixels(image, _):
+        image.private_block(0x07A1, "ELSCINT1", create=True).add_new(0x0A, "OW", bytes(100))
+
+    edit(write(tmp_path), hide_pixels, PixelData=None)
+    with pytest.raises(UnreadableSeriesError, match="Philips' private compression"):
+        read(tmp_path)

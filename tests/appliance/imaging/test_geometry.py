@@ -92,3 +92,16 @@ def test_gap_too_wide_to_hold_in_memory_is_refused(tmp_path):
     edit(write(tmp_path, Rows=2048, Columns=2048)[-1:], move(2, 2000))
     with pytest.raises(UnreadableSeriesError, match="812 slices of 2048 x 2048 are past the limit"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("lost", [None, 3, 9])
+def test_contiguous_slices_of_two_thicknesses_are_whole_unless_one_is_lost(tmp_path, lost):
+    def thicken_the_top(image, z):
+        image.SliceThickness = 1 if z < 7 else 2
+        image.ImagePositionPatient = [0, 0, z if z < 7 else 2 * z - 6.5]
+
+    files = edit(write(tmp_path), thicken_the_top)
+    if lost:
+        files[lost].unlink()
+    volume = read(tmp_path)
+    assert (volume.slice_mm, "missing" in str(volume.defects)) == (2, bool(lost))

@@ -1,9 +1,14 @@
 """What is no angiogram is skipped, and what may be one is not."""
 
+from dataclasses import replace
+
+import numpy as np
 import pytest
 from pydicom import uid
+from scipy import ndimage
 
 from appliance.errors import NotCandidateError
+from tests.appliance.analysis.cuts import slices
 from tests.appliance.imaging.scans import assert_same, body, copy, edit, read, write
 
 UNPLACED = {"ImagePositionPatient": None, "ImageOrientationPatient": None, "FrameOfReferenceUID": None}
@@ -78,3 +83,27 @@ def test_a_child_is_known_by_its_age(tmp_path, age, noted):
 def test_without_an_age_the_birth_date_tells(tmp_path, born, noted):
     write(tmp_path, PatientAge=None, PatientBirthDate=born, StudyDate="20270301")
     assert read(tmp_path).of_a_child == noted
+
+
+def test_a_summary_page_with_a_position_is_called_a_page(tmp_path):
+    page = body(shape=(2, 32, 40))
+    page.hu[:] = np.where(page.hu > 300, 0, -1024)
+    write(tmp_path, page, ImageType=r"DERIVED\SECONDARY\REFORMATTED")
+    with pytest.raises(NotCandidateError, match="exam summary"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(("start", "shows_chest"), [(90, True), (0, False)])
+def test_a_skipped_mip_says_whether_it_shows_a_chest(tmp_path, clear_phantom, start, shows_chest):
+    write(tmp_path, slices(clear_phantom.volume, start, start + 3), ImageType=r"DERIVED\PRIMARY\MIP")
+    with pytest.raises(NotCandidateError, match="MIP") as refusal:
+        read(tmp_path)
+    assert refusal.value.shows_chest == shows_chest
+
+
+def test_overlapping_mips_that_no_tag_names_show_in_their_pixels(tmp_path, clear_phantom):
+    plain = slices(clear_phantom.volume, 90, 98)
+    write(tmp_path / "plain", plain)
+    write(tmp_path / "mip", replace(plain, hu=ndimage.maximum_filter1d(plain.hu, 3, axis=0)))
+    assert not read(tmp_path / "plain").doubts
+    assert "as overlapping MIPs do" in read(tmp_path / "mip").doubts[0]

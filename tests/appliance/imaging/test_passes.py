@@ -15,6 +15,8 @@ from tests.appliance.imaging.scans import (
     body,
     copy,
     edit,
+    item,
+    join_frames,
     read,
     renew_uid,
     write,
@@ -91,3 +93,34 @@ def test_passes_without_any_unique_uid_may_be_two_patients(tmp_path):
         write(tmp_path, seed=seed, AcquisitionNumber=seed, FrameOfReferenceUID="0", **ANONYMISED)
     with pytest.raises(UnreadableSeriesError, match="two patients"):
         read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("keyword", "plain", "enhanced", "named"),
+    [
+        ("NominalPercentageOfCardiacPhase", 40, 75, "cardiac phase 75%"),
+        ("TemporalPositionIdentifier", 2, 1, "temporal position 1"),
+        ("TriggerTime", 300, 700, "trigger delay 700 ms"),
+        ("KVP", 140, 80, "tube voltage 80 kV"),
+        ("AcquisitionTime", "120000", "120030", "acquisition time 120030"),
+    ],
+)
+def test_any_tag_that_tells_two_passes_apart_will_do(tmp_path, keyword, plain, enhanced, named):
+    write(tmp_path / "enhanced", **{keyword: enhanced})
+    edit(write(tmp_path / "plain", body(2, artery_hu=0)), renew_uid, **{keyword: plain})
+    volume = read(tmp_path)
+    assert_same(volume, body())
+    assert f"{named} was used" in volume.notes[0]
+
+
+def test_the_enhanced_one_of_two_volumes_in_one_file_is_used(tmp_path):
+    def number_the_volumes(image, _):
+        # The frames of the two alternate in halves, as `join_frames` takes every other file first.
+        for frame, groups in enumerate(image.PerFrameFunctionalGroupsSequence):
+            groups.FrameContentSequence = item(TemporalPositionIndex=1 + frame // (SHAPE[0] // 2) % 2)
+
+    files = write(tmp_path / "plain", body(2, artery_hu=0)) + write(tmp_path / "enhanced")
+    edit([join_frames(files)], number_the_volumes)
+    volume = read(tmp_path)
+    assert_same(volume, body())
+    assert "temporal position 2 was used" in volume.notes[0]

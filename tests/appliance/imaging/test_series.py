@@ -190,3 +190,32 @@ def test_real_series_are_kept_apart_and_load_as_pydicom_reads_them(real_data):
         np.testing.assert_allclose(index, [round(index[0]), 0, 0], atol=0.01)
         expected = pydicom.pixels.apply_rescale(image.pixel_array, image).clip(-1024, 3071)
         np.testing.assert_array_equal(volume.hu[round(index[0])], expected)
+
+
+def scatter(files, *keywords):
+    def renew(image, z):
+        image.update(
+            {keyword: pydicom.uid.generate_uid(entropy_srcs=[keyword, str(z)]) for keyword in keywords}
+        )
+
+    return edit(files, renew)
+
+
+def test_one_series_uid_and_one_patient_outweigh_other_uids_that_differ_in_each_file(tmp_path):
+    scatter(write(tmp_path), "StudyInstanceUID", "FrameOfReferenceUID")
+    assert_same(read(tmp_path), body())
+
+
+@pytest.mark.parametrize("more", [(), ("PatientID",)])
+def test_files_that_each_bear_their_own_uids_give_one_refusal(tmp_path, more):
+    scatter(write(tmp_path), "StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", *more)
+    with pytest.raises(UnreadableSeriesError, match="each file bears UIDs"):
+        read(tmp_path)
+
+
+def test_an_original_goes_before_a_reformat_and_both_before_what_is_described_as_a_mip(tmp_path):
+    write(tmp_path, seed=1, AccessionNumber="3", SeriesDescription="AX MIP")
+    write(tmp_path, seed=2, AccessionNumber="2", ImageType=r"DERIVED\SECONDARY\MPR")
+    write(tmp_path, seed=3, AccessionNumber="1", SeriesDescription="Angio thorax vue axiale")
+    ranked = sorted(find_series([tmp_path]), key=lambda series: series.rank)
+    assert [series.accession for series in ranked] == ["1", "2", "3"]
