@@ -26,7 +26,7 @@ CUT_OFF_SHARE = 0.1
 MAX_CUT_OFF_SHARE = 0.5
 #: Of all lung, on either side of the trunk. The training scans have at least twice this.
 MIN_SIDE_SHARE = 0.15
-#: Ratios of lossy compression. `docs/inputs.md` has the measurements that they rest on.
+#: Ratios of lossy compression. `docs/quality.md` has the measurements that they rest on.
 HEAVY_COMPRESSION, MAX_COMPRESSION = 15, 60
 
 
