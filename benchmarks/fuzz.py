@@ -5,6 +5,7 @@
 Any input must give a volume or a refusal, within the limits below. One that does not is saved in FOLDER.
 """
 
+import shutil
 import sys
 import tempfile
 import time
@@ -24,16 +25,17 @@ with atheris.instrument_imports(include=["appliance"]):
 from pydicom.uid import JPEGLosslessSV1
 
 from tests.appliance.imaging.generated import COMPRESSED, NATIVE, encoded, random_image
+from tests.appliance.imaging.scans import body, write
 
 #: libFuzzer's timeout goes by the clock, so on a busy machine it can only catch a hang.
-LIMITS = ["-rss_limit_mb=2048", "-malloc_limit_mb=2048", "-timeout=600", "-max_len=16384"]
+LIMITS = ["-rss_limit_mb=2048", "-malloc_limit_mb=2048", "-timeout=600", "-max_len=32768"]
 MAX_CPU_S = 5
 
 
 def read(file: Path) -> None:
     began_s = time.process_time()
     for series in group_series(read_headers(file)):
-        _ = series.study_key, series.rank, series.study.scanned_at
+        _ = series.study_key, series.rank, series.proven_whole, series.study.scanned_at
         with suppress(NotCandidateError, UnreadableSeriesError):
             read_volume(series)
     if time.process_time() - began_s > MAX_CPU_S:
@@ -46,6 +48,10 @@ def main(folder: Path, seconds: str = "3600") -> None:
     corpus.mkdir(parents=True, exist_ok=True)
     for number, syntax in enumerate((*NATIVE, *COMPRESSED, JPEGLosslessSV1) * 12):
         (corpus / f"seed-{number}").write_bytes(encoded(random_image(number, syntax, shape=(32, 32))))
+    for form in ("zip", "tar", "gztar"):
+        with tempfile.TemporaryDirectory() as scan:
+            write(Path(scan), body(shape=(3, 24, 24)))
+            shutil.make_archive(str(corpus / "seed"), form, scan)
     with tempfile.TemporaryDirectory() as scratch:
         file = Path(scratch, "1.dcm")
 

@@ -49,6 +49,9 @@ def candidate_slices(series: Series, decoder: Decoder) -> list[Slice]:
             f"{count} images are marked as screen captures or do not say where they lie, but may be slices; "
             "send the scanner's original images"
         )
+    if refusal in (kinds.PAGE, kinds.LOCALIZER) and count >= FEW_SLICES:
+        # So many may be pictures of an angiogram's slices, or the slices under a wrong tag.
+        raise _skipped(refusal.what, shows_chest=True)
     renderings = [image for header in headers for image in header.renderings]
     raise _skipped(refusal.what, shows_chest=refusal.is_rendering and _may_show_chest(renderings, decoder))
 

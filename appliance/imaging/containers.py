@@ -35,6 +35,7 @@ _FAULTS = (
     *(EOFError, LookupError, RuntimeError, ValueError, OverflowError),
 )
 _UNPACK = "unpack it and send its files"
+DAMAGED = "the archive is cut short or damaged; send it again, or its files"
 
 
 class ContainerError(Exception):
@@ -64,6 +65,8 @@ class Member:
     size: int
     #: It can be read only until the next member is asked for.
     content: IO[bytes]
+    #: Whether it is a compressed file that breaks off.
+    cut_short: bool = False
 
     def open(self) -> BinaryIO:
         return cast(BinaryIO, io.BufferedReader(_OnDemand(self.content, self.size), _CHUNK_BYTES))
@@ -105,14 +108,14 @@ def members(path: Path, packing: str) -> Iterator[Member]:
             return
         limit = _expansion_limit(path.stat().st_size)
         with _OPENERS[packing](path, "rb") as stream:
-            is_tar = packing == ".tar" or _is_tar_header(_start_of(stream, tarfile.BLOCKSIZE))
+            is_tar = packing == ".tar" or _is_tar_header(_start_of(stream, tarfile.BLOCKSIZE)[0])
             stream.seek(0)
             if is_tar:
                 yield from _tar_members(path, packing, _Limited(stream, limit), limit)
             else:
-                content = _start_of(stream, limit + 1)
+                content, cut_short = _start_of(stream, limit + 1)
                 _check_expansion(len(content), limit)
-                yield Member(Source(path, packing), path.stem, len(content), io.BytesIO(content))
+                yield Member(Source(path, packing), path.stem, len(content), io.BytesIO(content), cut_short)
 
 
 def read(source: Source) -> bytes:
@@ -148,7 +151,7 @@ def _naming_damage() -> Iterator[None]:
         # gzip and bz2 raise an OSError with no number, and a zip's bad offset makes a seek fail.
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise
-        raise ContainerError("the archive is cut short or damaged; send it again, or its files") from error
+        raise ContainerError(DAMAGED) from error
 
 
 def _zip_members(path: Path) -> Iterator[Member]:
@@ -201,13 +204,14 @@ class _Limited:
         return self._stream.seek(position, whence)
 
 
-def _start_of(stream: io.BufferedIOBase, most: int) -> bytes:
-    """What can be had of a compressed stream that may break off, so that a cut slice is known as such."""
+def _start_of(stream: io.BufferedIOBase, most: int) -> tuple[bytes, bool]:
+    """What can be had of a compressed stream, and whether it broke off. A cut slice still names its series."""
     content = io.BytesIO()
     with suppress(EOFError):
         while chunk := stream.read1(min(most - content.tell(), 1 << 20)):
             content.write(chunk)
-    return content.getvalue()
+        return content.getvalue(), False
+    return content.getvalue(), True
 
 
 def _is_tar_header(block: bytes) -> bool:

@@ -62,6 +62,8 @@ def _member_headers(member: Member) -> list[Header]:
     path, file = member.source.path, member.open()
     if not is_dicom(head := file.read(HEAD_BYTES)):
         kind, suffix = identify(member.name, head + file.read(SIGNATURE_BYTES - HEAD_BYTES), member.size)
+        if member.cut_short and kind is not Format.DAMAGED_SLICE:
+            return [unopened(path, containers.DAMAGED)]
         if kind is Format.IMAGE_FILE:
             return [
                 unopened(path, "the archive holds a NIfTI or NRRD file, which is not read there; unpack it")

@@ -124,6 +124,7 @@ def test_archive_in_an_archive_is_named(tmp_path, slices):
         ("study.bin", b"Rar!\x1a\x07\x01\0" + NOISE, r"\.rar .* unpack it"),
         ("disc", bytes(32769) + b"CD001" + NOISE, r"\.iso .* unpack it"),
         ("study.7z.002", NOISE, "unpack it"),
+        ("study.gz", gzip.compress(NOISE)[:5000], "cut short"),
         ("mail.eml", b"Subject: scan\n", "unpack it"),
         ("scan.nii.gz", gzip.compress(NOISE), "names no patient"),
         ("scan.mha", b"ObjectType = Image\n" + NOISE, r"\.mha file is not read"),

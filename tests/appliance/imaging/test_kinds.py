@@ -107,3 +107,12 @@ def test_overlapping_mips_that_no_tag_names_show_in_their_pixels(tmp_path, clear
     write(tmp_path / "mip", replace(plain, hu=ndimage.maximum_filter1d(plain.hu, 3, axis=0)))
     assert not read(tmp_path / "plain").doubts
     assert "as overlapping MIPs do" in read(tmp_path / "mip").doubts[0]
+
+
+def test_a_whole_scan_of_screen_captures_is_not_left_in_silence(tmp_path):
+    write(
+        tmp_path, body(shape=(20, 32, 40)), ImageType=r"DERIVED\SECONDARY\SCREEN SAVE", RescaleIntercept=None
+    )
+    with pytest.raises(NotCandidateError, match="screen capture") as refusal:
+        read(tmp_path)
+    assert refusal.value.shows_chest
