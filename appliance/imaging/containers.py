@@ -205,7 +205,7 @@ class _Limited:
 
 
 def _start_of(stream: io.BufferedIOBase, most: int) -> tuple[bytes, bool]:
-    """What can be had of a compressed stream, and whether it broke off. A cut slice still names its series."""
+    """What a compressed stream gives, and whether it broke off. A cut slice still names its series."""
     content = io.BytesIO()
     with suppress(EOFError):
         while chunk := stream.read1(min(most - content.tell(), 1 << 20)):

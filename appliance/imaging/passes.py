@@ -13,7 +13,7 @@ import numpy as np
 
 from appliance.imaging import kinds
 from appliance.imaging.grid import Floats
-from appliance.imaging.pixels import Decoder, SliceError
+from appliance.imaging.pixels import Decoder, Hounsfield, SliceError
 from appliance.imaging.slices import PassTags, Slice
 from appliance.imaging.spacing import number_slices
 from appliance.imaging.stack import SAME_POSITION_MM, by_position, heights_mm
@@ -133,6 +133,15 @@ def _enhancement(images: Sequence[Slice], levels_mm: Floats, decoder: Decoder) -
     shares = []
     for index in np.abs(heights - levels_mm[:, None]).argmin(axis=1):
         with suppress(SliceError):
-            hu = decoder.decode(places[index][0])
+            hu = _without_noise(decoder.decode(places[index][0]))
             shares.append(np.mean((low <= hu) & (hu <= high)))
     return float(np.mean(shares)) if shares else -1.0
+
+
+def _without_noise(hu: Hounsfield) -> Floats:
+    """The means of 4 x 4 pixels, or the noise of an unenhanced low-dose pass would count as contrast."""
+    side = min(4, *hu.shape)
+    rows, columns = (size // side for size in hu.shape)
+    return np.asarray(
+        hu[: rows * side, : columns * side].reshape(rows, side, columns, side).mean(axis=(1, 3))
+    )

@@ -124,3 +124,11 @@ def test_the_enhanced_one_of_two_volumes_in_one_file_is_used(tmp_path):
     volume = read(tmp_path)
     assert_same(volume, body())
     assert "temporal position 2 was used" in volume.notes[0]
+
+
+def test_noise_is_not_taken_for_contrast(tmp_path):
+    noisy = body(2, artery_hu=0)
+    noisy.hu[:, 3:-3, 3:-3] = np.random.default_rng(0).normal(40, 150, noisy.hu[:, 3:-3, 3:-3].shape)
+    write(tmp_path / "enhanced", AcquisitionNumber=2)
+    write_pass(tmp_path / "plain", noisy, 1)
+    assert_same(read(tmp_path), body())
