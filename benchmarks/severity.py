@@ -51,8 +51,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trees", type=int, default=8)
     counts, errors = Counter[str](), []
-    # The tests, and so the thresholds, use tree 0.
-    for seed in range(1, parser.parse_args().trees + 1):
+    # The thresholds were chosen on trees with lower seeds.
+    for seed in range(100, 100 + parser.parse_args().trees):
         lungs, rng = model_lungs(seed), np.random.default_rng(seed)
         count_names(lungs, counts)
         errors += [obstruction_error(lungs, rng) for _ in range(10)]

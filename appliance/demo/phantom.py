@@ -19,6 +19,7 @@ _BLUR_ZYX_VOXELS = (0.45, 0.65, 0.65)
 _WHITE_NOISE_HU = (35, 60)
 #: The share of a vessel's radius that a clot takes; contrast flows around the rest.
 _CLOT_SHARE = 0.75
+_SADDLE_RADIUS_MM = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +36,15 @@ def make_phantom(
     seed: int,
     *,
     clots: bool = False,
+    saddle: bool = False,
     artery_hu: float = 380,
     strain: float = 0.0,
     spacing_zyx_mm: tuple[float, float, float] = (1.5, 1.0, 1.0),
 ) -> Phantom:
     """An adult chest that depends on `seed` alone: with and without `clots` it differs only by them.
 
-    The clots are one lobar and three segmental emboli, in both lungs. `artery_hu=40` is an unenhanced scan.
+    The clots are one lobar and three segmental emboli, in both lungs. `saddle` adds a clot that rides the
+    trunk's fork. `artery_hu=40` is an unenhanced scan.
     `strain` runs from 0 for a normal heart to 1 for a dilated right ventricle that squeezes the left.
     """
     rng, clot_rng, noise_rng = np.random.default_rng(seed).spawn(3)
@@ -52,6 +55,8 @@ def make_phantom(
     paint_bones(canvas)
     trees = _paint_circulation(rng, canvas, mediastinum, bolus)
     emboli = _emboli(clot_rng, mediastinum.hila, trees) if clots else []
+    if saddle:
+        emboli.append(_saddle(*mediastinum.hila))
     for embolus in emboli:
         canvas.paint(embolus, CLOT_HU, Structure.ARTERY)
     volume = Volume(_scan(noise_rng, canvas), canvas.grid, slice_mm=spacing_zyx_mm[0])
@@ -80,6 +85,15 @@ def _emboli(rng: np.random.Generator, hila: tuple[Hilum, ...], trees: list[Tree]
     # Starting beyond the origin keeps clots in neighbouring segments apart.
     vessels += [tube[2:] for tube in _largest(trees[second].segments)[:2]]
     return [_lodge(rng, vessel) for vessel in vessels]
+
+
+def _saddle(right: Hilum, left: Hilum) -> Tube:
+    """The cast of a leg vein, folded over the fork, with one end in each main artery."""
+    cast = np.concatenate([right.arteries[0][5:0:-1], left.arteries[0][1:5]])
+    # The left artery lies higher than the right, and the cast takes the level way between them.
+    cast[:, 2] += (cast[:, 2].mean() - cast[:, 2]).clip(-3, 3)
+    cast[:, 3] = _SADDLE_RADIUS_MM
+    return cast
 
 
 def _largest(vessels: list[Tube]) -> list[Tube]:

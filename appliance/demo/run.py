@@ -24,6 +24,7 @@ from appliance.service.monitoring.health import Liveness, read_health
 @dataclass(frozen=True)
 class Study:
     accession: str
+    #: A saddle embolus and four more, with a strained right heart.
     clots: bool = False
     artery_hu: int = 380
     missing_slice: bool = False
@@ -96,7 +97,8 @@ def _stream(inbox: Path, stopping: Event) -> None:
 
 
 def _write(study: Study, seed: int, folder: Path) -> list[Path]:
-    volume = make_phantom(seed, clots=study.clots, artery_hu=study.artery_hu).volume
+    sick = study.clots
+    volume = make_phantom(seed, clots=sick, saddle=sick, strain=float(sick), artery_hu=study.artery_hu).volume
     files = write_series(
         volume, folder, seed=seed, accession=study.accession, scanned_at=datetime.now().astimezone()
     )

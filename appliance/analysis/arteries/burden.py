@@ -47,7 +47,7 @@ def obstruction_percent(arteries: NamedTree, clots: Sequence[Place], volume: Vol
         if clot.site.level == "subsegmental":
             lone_segments.add(arteries.segment_of(int(clot.nodes.min())))
         else:
-            degree[clot.reached] = _NARROWED
+            degree[arteries.past_branches(clot.reached)] = _NARROWED
     # Clot at the fork counts against both lungs only if it is a saddle, and otherwise against its own side.
     central = {clot.site.side for clot in clots if clot.site.level == "central"}
     main = [n for n, site in arteries.sites.items() if site.level == "central" and site.side in central]

@@ -34,13 +34,13 @@ THINNEST_MAIN_MM = 4.5
 SURE = 0.7
 #: Lung that is further from every artery is credited to none.
 _FURTHEST_MM = 50
-#: The daughters of a main artery share this many nodes before the tree shows them apart.
+#: The daughters of a wide artery share this many nodes before the tree shows them apart.
 _NODES_PAST_A_FORK = 2
 #: The lungs are sampled at every so many voxels of the anatomy.
 _STRIDE = 3
 _LUNGS: dict[Side, Structure] = {"right": Structure.RIGHT_LUNG, "left": Structure.LEFT_LUNG}
 MAIN: dict[Side, Artery] = {"right": "right main", "left": "left main"}
-_INTERLOBAR: dict[Side, Artery] = {"right": "right interlobar", "left": "left interlobar"}
+INTERLOBAR: dict[Side, Artery] = {"right": "right interlobar", "left": "left interlobar"}
 
 
 class Site(NamedTuple):
@@ -61,6 +61,15 @@ class NamedTree:
     #: For each node, the segments of lung that lie nearest to it. They come to 20.
     segments: Floats
     fork: Fork
+
+    def past_branches(self, nodes: Indices) -> Indices:
+        """Moves nodes of a stem on, past the branches that arise before them but part from them only here."""
+        onward = np.arange(len(self.tree.parent))
+        follows = self.tree.parent[self.stems[1:]] == self.stems[:-1]
+        onward[self.stems[:-1][follows]] = self.stems[1:][follows]
+        for _ in range(_NODES_PAST_A_FORK):
+            nodes = onward[nodes]
+        return nodes
 
     def segment_of(self, node: int) -> int:
         """The node at which the segmental artery that feeds a subsegmental one begins."""
@@ -142,7 +151,7 @@ def _name_lung(
         elif node in main:
             sites[node] = Site(side, "central", MAIN[side])
         elif fed_above_lower_lobe[node] >= 1 and level == "lobar":
-            sites[node] = Site(side, level, _INTERLOBAR[side])
+            sites[node] = Site(side, level, INTERLOBAR[side])
         else:
             sites[node] = Site(side, level, lobe if lobe == lobes[-1] else None)
     return sites, segments

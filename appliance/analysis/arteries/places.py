@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from appliance.analysis.arteries.naming import NamedTree, Site
+from appliance.analysis.arteries.naming import INTERLOBAR, NamedTree, Site
 from appliance.analysis.cells import Indices
 from appliance.domain.result import LEVELS, Level
 from appliance.imaging.grid import Floats
 
 #: A voxel this near the traced lumen lies in it.
 IN_LUMEN_MM = 3
-#: A clot reaches an artery if this many of its voxels lie there, or this share of a small clot's.
-REACHING_VOXELS, REACHING_SHARE = 40, 0.25
+#: A clot reaches an artery if it has a 5 mm ball's worth of voxels there, or this share of a small clot's.
+REACHING_VOXELS, REACHING_SHARE = 65, 0.25
 #: An artery of this radius is of that level at least, even if clot hides the branches that it feeds.
 LEVEL_BY_RADIUS_MM: tuple[tuple[float, Level], ...] = ((5.4, "lobar"), (3.4, "segmental"))
 #: A wide artery's core is what lies this deep in it, as a share of its radius.
@@ -68,7 +68,8 @@ class Locator:
         # Counting from the heart outwards, a clot begins where enough of it has been passed.
         ranks = {site: _rank(site) for site in set(sites)}
         rank = np.array([ranks[site] for site in sites])
-        first = np.sort(rank)[int(min(REACHING_VOXELS, REACHING_SHARE * len(rank)))]
+        enough = int(min(REACHING_VOXELS, REACHING_SHARE * len(rank)))
+        first = np.sort(rank)[enough]
         site = next(site for site, _ in Counter(sites).most_common() if ranks[site] == first)
         radius_mm = self._tree.lumen_depth_mm[cells[rank >= first]].max()
         levels = [site.level, *(level for least_mm, level in LEVEL_BY_RADIUS_MM if radius_mm >= least_mm)]
@@ -76,7 +77,9 @@ class Locator:
         proximal = np.lexsort((self._tree.distance_mm[nodes], rank))[
             : max((rank <= first).sum(), _FOCUS_VOXELS)
         ]
-        reached = np.unique(nodes[rank >= first])
+        # A few voxels that spill from a branch into the stem must not count against the rest of the lung.
+        spilt = self._on_stem[nodes] & (self._on_stem[nodes].sum() <= enough) & (site.level != "central")
+        reached = np.unique(nodes[(rank >= first) & ~spilt])
         return Place(site, points_lps, nodes, sites, reached, _middle_of_fullest_slice(points_lps[proximal]))
 
     def _nodes_of(self, cells: Indices) -> Indices:
@@ -88,8 +91,10 @@ class Locator:
             distance_mm, nearest = core.query(points_lps[on_stem])
             outside = on_stem[distance_mm > depths_mm[nearest] + _WALL_MM]
             distance_mm, nearest = map(np.asarray, self._branch_points.query(points_lps[outside]))
-            near = distance_mm <= _BRANCH_ORIGIN_MM
-            nodes[outside[near]] = self._branches[nearest[near]]
+            moved = (distance_mm <= _BRANCH_ORIGIN_MM) | (
+                points_lps[outside, 2] > self._roof_mm[nodes[outside]]
+            )
+            nodes[outside[moved]] = self._branches[nearest[moved]]
         return nodes[of_voxel]
 
     def _sites_at(self, points_lps: Floats, nodes: Indices) -> list[Site]:
@@ -97,6 +102,23 @@ class Locator:
         is_left, in_main = fork.left_mm(points_lps) > 0, fork.in_main_artery(points_lps, nodes)
         each = zip(nodes.tolist(), is_left.tolist(), in_main.tolist(), strict=True)
         return [named.get(node) or _AT_FORK[left, main] for node, left, main in each]
+
+    @cached_property
+    def _roof_mm(self) -> Floats:
+        """For each node of an interlobar artery, the height of the main artery's upper wall at its end.
+
+        The interlobar artery runs down from there, so whatever rises higher leads to the upper lobe.
+        """
+        tree, roof_mm = self._tree, np.full(len(self._tree.parent), np.inf)
+        top_mm = np.inf
+        for node in self._arteries.stems.tolist():
+            site = self._arteries.sites[node]
+            if site.level == "central":
+                middle = np.where(tree.lumen_node == node, tree.lumen_depth_mm, 0).argmax()
+                top_mm = tree.lumen_lps[middle, 2] + tree.lumen_depth_mm[middle]
+            elif site.artery in INTERLOBAR.values():
+                roof_mm[node] = top_mm
+        return roof_mm
 
     @cached_property
     def _core(self) -> tuple[KDTree, Floats]:
@@ -120,4 +142,4 @@ def _middle_of_fullest_slice(points_lps: Floats) -> Floats:
 
 def _rank(site: Site) -> int:
     """Rises from the heart outwards. The trunk and an interlobar artery come first in their levels."""
-    return 2 * LEVELS.index(site.level) - (site.artery in ("trunk", "right interlobar", "left interlobar"))
+    return 2 * LEVELS.index(site.level) - (site.artery in ("trunk", *INTERLOBAR.values()))

@@ -72,6 +72,8 @@ def test_other_central_clots_are_no_saddle(lungs):
         ([], ["R9a", "R9b"], 1),
         (["left lower lobe", "L9"], ["L8"], 5),
         (["right upper lobe"], ["left lower lobe"], 11),
+        (["right interlobar"], [], 7),
+        ([], ["left upper lobe"], 6),
         (["right main"], ["right upper lobe"], 13),
         (["left upper lobe"], ["right main"], 23),
         (["left main", "right main"], [], 20),

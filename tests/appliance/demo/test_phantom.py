@@ -49,6 +49,17 @@ def test_every_chest_is_an_adults_with_whole_lungs_and_clots_on_both_sides(seed)
     assert set(np.sign(grid.to_lps(np.argwhere(phantom.clot))[:, 0])) == {-1, 1}
 
 
+def test_saddle_lies_across_the_fork_with_contrast_around_it():
+    plain, sick = (make_phantom(1, saddle=saddle, spacing_zyx_mm=COARSE_MM) for saddle in (False, True))
+    assert ndimage.label(sick.clot, NEIGHBOURS)[1] == 1
+    assert set(plain.structures[sick.clot]) == {Structure.TRUNK, Structure.ARTERY}
+    x = (
+        sick.volume.grid.to_lps(np.argwhere(sick.clot))[:, 0]
+        - middle_lps(plain, plain.structures == Structure.TRUNK)[0]
+    )
+    assert x.min() < -20 < 20 < x.max()
+
+
 def test_left_and_right_are_as_in_a_patient(clear):
     x = {structure: middle_lps(clear, clear.structures == structure)[0] for structure in Structure}
     assert (
