@@ -39,9 +39,13 @@ def tree_penalty(tree: ArteryTree | None, voxels_lps: Floats) -> float:
     return float(PENALTY_PER_MM_OFF_TREE * off_tree_mm + PENALTY_PER_MM_TOO_WIDE * too_wide_mm)
 
 
+def bolus_penalty(trunk_hu: float) -> float:
+    return PENALTY_PER_HU_WEAK * max(DIAGNOSTIC_HU - trunk_hu, 0)
+
+
 def combine(detector: Floats, specialist: Floats, penalty: Floats, trunk_hu: float) -> Floats:
     """The score, from 0 to 1. All that it is given is in log-odds, but the trunk's attenuation."""
-    weak = PENALTY_PER_HU_WEAK * max(DIAGNOSTIC_HU - trunk_hu, 0)
+    weak = bolus_penalty(trunk_hu)
     return np.asarray(expit((detector + log_odds(specialist).mean(axis=1) - penalty - weak) / 2))
 
 

@@ -16,7 +16,7 @@ from appliance.analysis.arteries.tree import ArteryTree
 from appliance.analysis.cells import Indices, take_voxels
 from appliance.analysis.emboli.candidates import Candidate, Detection, Search
 from appliance.analysis.emboli.components import Component, join_voxels
-from appliance.analysis.emboli.scoring import tree_penalty
+from appliance.analysis.emboli.scoring import bolus_penalty, tree_penalty
 from appliance.analysis.papers.arteries import find_arteries
 from appliance.imaging.grid import Grid
 from engines.arrays import Array
@@ -41,26 +41,34 @@ def search_slices_along_arteries(runner: Runner, artery_runner: Runner, search: 
     tree, grid = find_arteries(artery_runner, search).tree, chest_grid(search, runner.spec)
     with search.stages.run("detect") as report:
         mean = _mean_of_passes(runner, search, grid, report)
-        return Detection(find_candidates(*take_voxels(mean >= FAINTEST, mean), grid, tree), tree)
+        voxels_zyx, probabilities = take_voxels(mean >= FAINTEST, mean)
+        return Detection(find_candidates(voxels_zyx, probabilities, grid, tree, search.lumen_hu), tree)
 
 
 def find_candidates(
-    voxels_zyx: Indices, probabilities: NDArray[np.float32], grid: Grid, tree: ArteryTree | None
+    voxels_zyx: Indices,
+    probabilities: NDArray[np.float32],
+    grid: Grid,
+    tree: ArteryTree | None,
+    trunk_hu: float,
 ) -> list[Candidate]:
     if tree:
         near = tree.nearest(grid.to_lps(voxels_zyx))[0] < BESIDE_ARTERY_MM
         voxels_zyx, probabilities = voxels_zyx[near], probabilities[near]
-    parts = join_voxels(voxels_zyx, probabilities)
-    return [Candidate(grid, part.voxels_zyx, part.point_zyx, _score(part, grid, tree)) for part in parts]
+    return [
+        Candidate(grid, part.voxels_zyx, part.point_zyx, _score(part, grid, tree, trunk_hu))
+        for part in join_voxels(voxels_zyx, probabilities)
+    ]
 
 
-def _score(part: Component, grid: Grid, tree: ArteryTree | None) -> float:
+def _score(part: Component, grid: Grid, tree: ArteryTree | None, trunk_hu: float) -> float:
     """A lymph node that only borders on an artery loses most of its weight, and so does a wide mass."""
-    clot_ml = min(float(part.probabilities.sum()) * grid.voxel_ml, AMPLE_ML)
+    clot_ml = min(float(part.probabilities.sum()) * grid.voxel_ml, AMPLE_ML) * exp(-bolus_penalty(trunk_hu))
     if tree:
-        voxels_lps = grid.to_lps(part.voxels_zyx)
-        share_in_artery = float(np.mean(tree.nearest(voxels_lps)[0] <= IN_ARTERY_MM))
-        clot_ml *= share_in_artery**3 * exp(-tree_penalty(tree, voxels_lps))
+        distance_mm, nearest = tree.nearest(grid.to_lps(part.voxels_zyx))
+        # A mass is judged where it is widest, since its edge may touch an artery that could feed it.
+        widest_lps = tree.lumen_lps[[nearest[tree.lumen_depth_mm[nearest].argmax()]]]
+        clot_ml *= float(np.mean(distance_mm <= IN_ARTERY_MM)) ** 3 * exp(-tree_penalty(tree, widest_lps))
     return clot_ml / (clot_ml + HALF_SCORE_ML)
 
 

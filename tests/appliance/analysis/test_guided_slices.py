@@ -20,18 +20,27 @@ def artery(supply_mm=5):
         from_axis_mm = np.hypot(points_lps[:, 0] - 10, points_lps[:, 1] - 10)
         return (from_axis_mm - 3).clip(0), np.zeros(len(points_lps), int)
 
-    return SimpleNamespace(nearest=nearest, lumen_supply_mm=np.r_[supply_mm], lumen_depth_mm=np.r_[5])
+    lumen = {
+        "lumen_lps": np.full((1, 3), 10),
+        "lumen_supply_mm": np.r_[supply_mm],
+        "lumen_depth_mm": np.r_[5],
+    }
+    return SimpleNamespace(nearest=nearest, **lumen)
 
 
-def scores(x, probability, tree):
+def scores(x, probability, tree, trunk_hu=350):
     voxels = np.argwhere(np.ones((4, 4, 4))) + np.array([8, 8, x])
-    return [found.score for found in find_candidates(voxels, np.full(64, probability), GRID, tree)]
+    return [found.score for found in find_candidates(voxels, np.full(64, probability), GRID, tree, trunk_hu)]
 
 
 def test_a_faint_answer_in_an_artery_outranks_a_sure_one_beside_it_or_in_a_mass():
     (inside,), (beside,), (mass,) = scores(8, 0.2, artery()), scores(14, 1, artery()), scores(8, 1, artery(0))
     assert inside > 0.5 > max(beside, mass)
     assert scores(30, 1, artery()) == []
+
+
+def test_under_a_weak_bolus_a_faint_answer_is_not_believed():
+    assert scores(8, 0.2, artery(), trunk_hu=160)[0] < 0.5
 
 
 def test_without_a_tree_nothing_is_dropped():
