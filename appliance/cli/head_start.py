@@ -38,7 +38,7 @@ def _allocate_in_huge_pages() -> None:
     """Make this process's heap one run of huge pages, which it keeps until it ends.
 
     Most kernels give huge pages only on request. NumPy asks for them, but OpenVINO does not, and would spend
-    a second of processor time on touching its buffers 4 KiB at a time.
+    half a second of processor time on touching its buffers 4 KiB at a time.
     """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**31 - 1)):

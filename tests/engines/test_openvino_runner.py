@@ -1,11 +1,13 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
+from engines import runtime
 from engines.errors import ModelError
 from engines.openvino_runner import OpenVinoRunner
 
@@ -46,3 +48,13 @@ print(os.environ["OPENVINO_TELEMETRY_OPTOUT"], sockets, loaded)
     printed = subprocess.check_output([sys.executable, "-c", script, model.folder], env=env, text=True)
     assert printed == "1 [] []\n"
     assert not list(tmp_path.iterdir())
+
+
+def test_a_network_that_is_compiled_ahead_is_handed_over_once_and_so_is_its_fault(model, monkeypatch):
+    compile_for_cpu = Mock(side_effect=[ModelError("ahead"), *range(9)])
+    monkeypatch.setattr(runtime, "_compile_for_cpu", compile_for_cpu)
+    runtime.load_ahead(model)
+    first, *others = model.networks
+    with pytest.raises(ModelError, match="ahead"):
+        runtime.load_on_cpu(model, first)
+    assert [runtime.load_on_cpu(model, name) for name in (*others, first)] == list(range(len(model.networks)))
