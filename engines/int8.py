@@ -54,7 +54,7 @@ def round_weights(weights: NDArray[np.float32]) -> tuple[NDArray[np.float32], ND
     steps = np.maximum(abs(weights).max(axis=(1, 2, 3, 4), keepdims=True), 1e-3) / _MAX_WEIGHT
     sums = np.rint((weights / steps).reshape(*weights.shape[:2], -1).cumsum(axis=-1))
     whole = np.diff(sums, axis=-1, prepend=0).clip(-_MAX_WEIGHT, _MAX_WEIGHT)
-    return whole.reshape(weights.shape).astype(np.float32) * steps, steps
+    return (whole.reshape(weights.shape) * steps).astype(np.float32), steps.astype(np.float32)
 
 
 def _inner(graph: Any) -> list[Any]:

@@ -81,7 +81,7 @@ class Layers:
         graph, inputs = self.cut(nodes)
         expected = evaluate_on_cpu(graph, inputs, "fp32")
         error = np.nan_to_num(
-            abs(evaluate(graph, inputs) - expected) / max(abs(expected).max(), 0.01), nan=1e3
+            abs(evaluate(graph, inputs) - expected) / max(float(abs(expected).max()), 0.01), nan=1e3
         )
         wrong_between = tuple(
             (int(along.min()), int(along.max())) for along in np.nonzero(error > MAX_ERROR) if along.size

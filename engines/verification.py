@@ -116,7 +116,7 @@ def _compare_graphs(xp: ModuleType) -> Iterator[Comparison]:
     chain = np.flatnonzero(np.arange(count - 1) % 100 != 99)
     cuts = np.arange(0, count - 60, 7)
     pairs = np.concatenate([[chain, chain + 1], [cuts, cuts + 50]], axis=1)
-    lengths, widths, start = random.uniform(1, 9, pairs.shape[1]), random.uniform(1, 9, count), np.array([3])
+    lengths, widths, start = random.uniform(1, 9, len(pairs.T)), random.uniform(1, 9, count), np.array([3])
     links, expected = xp.asarray(pairs), shortest_paths(count, pairs, lengths, start)
     yield _compare("shortest paths", shortest_paths(count, links, xp.asarray(lengths), start), expected, 1e-3)
     yield _compare("widest paths", widest_paths(links, widths, 3), widest_paths(pairs, widths, 3), 1e-3)

@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from appliance.imaging.grid import Floats
 from engines.arrays import Array, array_module, to_host
@@ -53,6 +54,12 @@ class Cells:
         neighbours = xp.stack([(found // len(steps)).astype(np.int32), beside.take(found)])
         of_voxel = to_host(cell_at.take(xp.asarray(places))).astype(np.intp)
         return cls(of_voxel, np.bincount(of_voxel), mean_by(of_voxel, voxels_zyx), neighbours)
+
+
+def nearest_in(points: KDTree, queries: Floats, limit: float = np.inf) -> tuple[Floats, Indices]:
+    """For each query, the distance to the nearest point and its index. Past the limit it is infinite."""
+    distances, indices = points.query(queries, distance_upper_bound=limit)
+    return np.asarray(distances), np.asarray(indices)
 
 
 def rows_of(points: Array, chosen: Array) -> Array:

@@ -45,7 +45,7 @@ def test_a_fault_shows_in_the_shipped_detector_too_which_finds_little_in_blobs(a
 
 
 def test_the_host_s_kernels_match_their_definitions():
-    assert [comparison.passed for comparison in compare_kernels(lambda hu: hu)] == [True] * 7
+    assert [comparison.passed for comparison in compare_kernels(lambda hu: hu)] == [True] * 10
 
 
 def test_a_scan_that_arrives_shifted_fails_the_resampling_kernels():

@@ -117,7 +117,7 @@ def without_outliers(parts: NDArray[np.uint8]) -> NDArray[np.uint8]:
     sizes = np.bincount(groups.ravel())
     sizes[0] = 0
     large = (sizes >= MIN_GROUP_SHARE * sizes.max())[groups]
-    _, rows, columns = ndimage.find_objects(large.view(np.uint8))[0]
+    _, rows, columns = box_around(large)
     box = slice(None), *(slice(max(2 * axis.start - 2, 0), 2 * axis.stop + 1) for axis in (rows, columns))
     kept = np.zeros_like(parts)
     kept[box] = parts[box]
@@ -131,6 +131,6 @@ def _around_patient(hu: Array, grid: Grid) -> Grid:
         return grid
     in_plane = (
         slice(max((axis.start - 1) * _STRIDE, 0), min(axis.stop * _STRIDE + 1, size))
-        for axis, size in zip(ndimage.find_objects(solid.view(np.uint8))[0], hu.shape[1:], strict=True)
+        for axis, size in zip(box_around(solid), hu.shape[1:], strict=True)
     )
     return grid.crop((slice(0, len(hu)), *in_plane))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from appliance.analysis.arteries.tree import ArteryTree
-from appliance.analysis.cells import Indices
+from appliance.analysis.cells import Indices, nearest_in
 from appliance.imaging.grid import Floats
 
 #: So many of the trunk's last nodes belong to the fork, and so many of those may spread beyond the trunk.
@@ -37,7 +37,7 @@ class Fork:
     def between(cls, tree: ArteryTree, trunk: Indices, right: Indices, left: Indices) -> Self:
         """`right` and `left` are the paths that go on from the trunk's last node."""
         right_lps, left_lps = (tree.lumen_lps[tree.lumen_node == path[0]] for path in (right, left))
-        gap_mm, nearest = map(np.asarray, KDTree(right_lps).query(left_lps))
+        gap_mm, nearest = nearest_in(KDTree(right_lps), left_lps)
         facing = gap_mm <= gap_mm.min() + 2
         ridge_lps = (left_lps[facing] + right_lps[nearest[facing]]).mean(axis=0) / 2
         leftward = tree.point_lps[left[:3]].mean(axis=0) - tree.point_lps[right[:3]].mean(axis=0)

@@ -16,7 +16,7 @@ from appliance.analysis.anatomy.structures import Structure
 from appliance.analysis.arteries.fork import Fork
 from appliance.analysis.arteries.lobes import SEGMENTS, lobe_odds, origin_odds
 from appliance.analysis.arteries.tree import ArteryTree
-from appliance.analysis.cells import Indices
+from appliance.analysis.cells import Indices, nearest_in
 from appliance.domain.result import Artery, Level, Side
 from appliance.imaging.grid import Floats
 
@@ -110,7 +110,7 @@ def name_arteries(tree: ArteryTree, anatomy: Anatomy) -> NamedTree | None:
 def _follow_into_lung(tree: ArteryTree, nodes: KDTree, anatomy: Anatomy, side: Side) -> _Lung | None:
     sampled = anatomy.labels[::_STRIDE, ::_STRIDE, ::_STRIDE]
     points_lps = anatomy.grid.to_lps(_STRIDE * np.argwhere(sampled == _LUNGS[side]))
-    distance_mm, nearest = map(np.asarray, nodes.query(points_lps, distance_upper_bound=_FURTHEST_MM))
+    distance_mm, nearest = nearest_in(nodes, points_lps, _FURTHEST_MM)
     near = np.isfinite(distance_mm)
     if 2 * near.sum() <= len(near):
         return None

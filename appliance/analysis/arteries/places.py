@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from appliance.analysis.arteries.naming import INTERLOBAR, NamedTree, Site
-from appliance.analysis.cells import Indices
+from appliance.analysis.cells import Indices, nearest_in
 from appliance.domain.result import LEVELS, Level
 from appliance.imaging.grid import Floats
 
@@ -90,7 +90,7 @@ class Locator:
             core, depths_mm = self._core
             distance_mm, nearest = core.query(points_lps[on_stem])
             outside = on_stem[distance_mm > depths_mm[nearest] + _WALL_MM]
-            distance_mm, nearest = map(np.asarray, self._branch_points.query(points_lps[outside]))
+            distance_mm, nearest = nearest_in(self._branch_points, points_lps[outside])
             moved = (distance_mm <= _BRANCH_ORIGIN_MM) | (
                 points_lps[outside, 2] > self._roof_mm[nodes[outside]]
             )

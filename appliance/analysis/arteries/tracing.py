@@ -13,7 +13,7 @@ from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import ARTERIES, LUNGS, Structure
 from appliance.analysis.arteries.calibre import depth_mm, supply_mm
 from appliance.analysis.arteries.tree import ArteryTree
-from appliance.analysis.cells import Cells, Indices, least_by, mean_by, rows_of
+from appliance.analysis.cells import Cells, Indices, least_by, mean_by, nearest_in, rows_of
 from appliance.imaging.grid import Floats, Grid
 from engines.arrays import Array, array_module, to_host
 from engines.kernels.graphs import label_pieces, shortest_paths
@@ -95,7 +95,7 @@ def _bridges(points_lps: Floats, pieces: Indices, main: int, widest_mm: Floats) 
     bridges = []
     for _ in range(_BRIDGING_ROUNDS):
         shore = KDTree(points_lps[joined], leafsize=64, compact_nodes=False, balanced_tree=False)
-        gap_mm, nearest = map(np.asarray, shore.query(points_lps[loose], distance_upper_bound=WIDE_GAP_MM))
+        gap_mm, nearest = nearest_in(shore, points_lps[loose], WIDE_GAP_MM)
         ends = least_by(pieces[loose], gap_mm)
         ends = ends[gap_mm[ends] <= widest_mm[pieces[loose[ends]]]]
         bridges.append(np.stack([loose[ends], joined[nearest[ends]]]))

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from appliance.analysis.cells import Indices
+from appliance.analysis.cells import Indices, nearest_in
 from appliance.imaging.grid import Floats, Grid
 from engines.arrays import Array
 
@@ -38,10 +38,9 @@ class ArteryTree:
 
     def nearest(self, points_lps: Floats) -> tuple[Floats, Indices]:
         """For each point, how far it is from the lumen, in mm, and the index of the nearest lumen point."""
-        distance_mm, index = self._lumen.query(points_lps)
-        return np.asarray(distance_mm), np.asarray(index)
+        return nearest_in(self._lumen, points_lps)
 
-    def sum_beyond(self, values: Floats) -> Floats:
+    def sum_beyond(self, values: Array) -> Floats:
         """For each node, the sum of the nodes' values over itself and all that it feeds."""
         # Each round doubles how far a value has been handed up. What passes the root lands on a spare node.
         spare = len(self.parent)

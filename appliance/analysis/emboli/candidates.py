@@ -90,7 +90,9 @@ Detector = Callable[[Search], Detection]
 
 def turn_finding(finding: Finding, turn: Floats) -> Finding:
     """Moves it in patient space. Its ID comes from its point, and is made anew."""
-    return Finding(**structs.asdict(finding) | {"id": "", "point_mm": _turn_point(finding.point_mm, turn)})
+    fields = structs.asdict(finding)
+    fields.update(id="", point_mm=_turn_point(finding.point_mm, turn))
+    return Finding(**fields)
 
 
 def _turn_point(point_mm: Point, turn: Floats) -> Point:

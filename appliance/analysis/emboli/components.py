@@ -58,7 +58,7 @@ def _split(voxels: Voxels, values: NDArray[np.float32]) -> Iterator[Component]:
     parts, _ = ndimage.label(narrow(widen(box, reach), reach), CORNERS)
     for part, region in enumerate(ndimage.find_objects(parts), 1):
         members = parts[local] == part
-        if members.any():
+        if region and members.any():
             inside = np.pad(parts[region] == part, 1)
             corner = origin + [axis.start - 1 for axis in region]
             yield Component(np.argwhere(inside) + corner, innermost(inside) + corner, values[members])

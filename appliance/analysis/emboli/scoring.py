@@ -25,7 +25,7 @@ def log_odds(probability: Floats) -> Floats:
 
 
 def detector_log_odds(component: Component) -> float:
-    return float(log_odds(component.probabilities.max()))
+    return float(log_odds(np.asarray(component.probabilities.max())))
 
 
 def tree_penalty(tree: ArteryTree | None, voxels_lps: Floats) -> float:

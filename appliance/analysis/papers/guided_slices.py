@@ -95,7 +95,7 @@ def _mean_of_passes(runner: Runner, search: Search, grid: Grid, report: Callable
         segment_slices(runner, search.hu, index_map, grid.shape_zyx, partial(report_pass, earlier), [axis])
         for earlier, axis in enumerate(axes)
     )
-    mean = next(passes).probability[0]
+    mean: Array = next(passes).probability[0]
     for another in passes:
         mean += another.probability[0]
     mean /= len(axes)

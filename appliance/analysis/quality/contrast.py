@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import ARTERIES, Structure
+from appliance.analysis.masks import box_around
 from appliance.imaging.grid import Floats
 from appliance.imaging.volume import Volume
 
@@ -55,7 +56,7 @@ def _core_lps(anatomy: Anatomy, structures: tuple[Structure, ...]) -> Floats:
     mask = anatomy.mask(*structures)
     if not mask.any():
         return np.empty((0, 3))
-    box = ndimage.find_objects(mask.view(np.uint8))[0]
+    box = box_around(mask)
     parts, count = ndimage.label(ndimage.binary_erosion(mask[box]))
     largest = np.bincount(parts.ravel())[1:].argmax() + 1 if count else -1
     return anatomy.grid.crop(box).to_lps(np.argwhere(parts == largest))

@@ -66,6 +66,6 @@ def _refined(mask: Mask, coarse: Grid, fine: Grid) -> Mask:
 def _parts(mask: Mask) -> Iterator[tuple[Region, Mask]]:
     """Each in a box that also holds its surroundings."""
     parts, margin = ndimage.label(mask, CORNERS)[0], int(SHELL_VOXELS[1]) + 1
-    for part, tight in enumerate(ndimage.find_objects(parts), 1):
+    for part, tight in enumerate(filter(None, ndimage.find_objects(parts)), 1):
         z, y, x = (slice(max(axis.start - margin, 0), axis.stop + margin) for axis in tight)
         yield (z, y, x), parts[z, y, x] == part
