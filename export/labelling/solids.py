@@ -32,7 +32,9 @@ class Solid:
     @classmethod
     def from_outlines(cls, outlines: Sequence[Sequence[float]]) -> Self:
         """Joins axial outlines. Each is its z, then the x and y of points on a smooth curve."""
-        levels, curves = zip(*((z, _closed_curve(xy)) for z, *xy in sorted(outlines)), strict=True)
+        levels, curves = zip(
+            *((z, _closed_curve(xy)) for z, *xy in sorted(map(tuple, outlines))), strict=True
+        )
         points = np.concatenate(curves)
         low, high = np.r_[points.min(axis=0), levels[0]], np.r_[points.max(axis=0), levels[-1]]
         grid = Grid.upright(low - REACH_MM, high + REACH_MM, _SPACING_MM)

@@ -22,15 +22,22 @@ BASE_SHARE = 0.3
 VALVE_SHARE = 0.1
 #: The trunk is measured on the slices that show at least this share of its largest section.
 TRUNK_SECTION_SHARE = 0.8
+#: A cavity ends where this share of its contrast is left. The left ventricle's is lined with trabeculae.
+EDGE_SHARES = {"rv": 0.5, "lv": 0.35, "trunk": 0.5}
 _TRUNK_HALF_MM = 35
 _Site = Literal["rv", "lv", "trunk"]
 
 
 def ventricle_calipers(right: Cavity, left: Cavity, left_atrium: Cavity) -> list[Caliper]:
     """Each ventricle's widest chord across the heart's long axis, on whichever slice has it."""
-    frame = _heart_frame(right, left, left_atrium)
+    # The atrium lies above the ventricle and away from its apex, whichever way round the header has it.
+    to_atrium = left_atrium.points_lps.mean(axis=0) - left.points_lps.mean(axis=0)
+    up = np.array([0, 0, np.copysign(1, to_atrium[2])])
+    top_mm = np.quantile(left.points_lps @ up, 1 - OUTFLOW_SHARE)
+    across = _across_septum(*(_below(cavity.points_lps, up, top_mm) for cavity in (right, left)))
+    along = np.cross(up, across)
+    frame = np.stack([up, along * np.copysign(1, -along @ to_atrium), across])
     left_mm = left.points_lps @ frame.T
-    top_mm = np.quantile(left_mm[:, 0], 1 - OUTFLOW_SHARE)
     valves_mm, base_mm = np.quantile(left_mm[:, 1], (VALVE_SHARE, BASE_SHARE))
     return [
         _widest("rv", right, frame, left.wall_hu, top_mm, valves_mm),
@@ -38,16 +45,17 @@ def ventricle_calipers(right: Cavity, left: Cavity, left_atrium: Cavity) -> list
     ]
 
 
-def _heart_frame(right: Cavity, left: Cavity, left_atrium: Cavity) -> Floats:
-    """Three directions: to the head, along the septum to the apex, and across the septum."""
-    right_xy, left_xy = right.points_lps[:, :2], left.points_lps[:, :2]
-    # The septum lies along the line that best parts the ventricles, which is Fisher's discriminant.
+def _below(points_lps: Floats, up: Floats, top_mm: float) -> Floats:
+    """The points under a level, and at least the lowest third of them."""
+    levels_mm = points_lps @ up
+    return points_lps[levels_mm <= max(top_mm, np.quantile(levels_mm, 1 / 3))]
+
+
+def _across_septum(right_lps: Floats, left_lps: Floats) -> Floats:
+    """The axial direction in which the ventricles part best, which is Fisher's discriminant."""
+    right_xy, left_xy = right_lps[:, :2], left_lps[:, :2]
     normal = np.linalg.solve(np.cov(right_xy.T) + np.cov(left_xy.T), left_xy.mean(0) - right_xy.mean(0))
-    x, y = normal / np.linalg.norm(normal)
-    frame = np.array([[0, 0, 1], [y, -x, 0], [x, y, 0]])
-    # The atrium lies above the ventricle and away from its apex, whichever way round the header has it.
-    to_atrium = frame @ (left_atrium.points_lps.mean(axis=0) - left.points_lps.mean(axis=0))
-    return np.asarray(frame * np.copysign(1, to_atrium * (1, -1, 1))[:, None])
+    return np.append(normal / np.linalg.norm(normal), 0)
 
 
 def _widest(
@@ -58,7 +66,9 @@ def _widest(
     levels = np.unique(within[:, 0].clip(max=top_mm))
     rows = np.arange(max(low[1], base_mm), high[1] + CHORD_GAP_MM, CHORD_GAP_MM)
     middles = np.stack(np.broadcast_arrays(levels[:, None], rows, (low[2] + high[2]) / 2), axis=-1) @ frame
-    chords = ventricle.chords(middles, frame[2], (high[2] - low[2]) / 2 + 2 * REACH_MM, wall_hu)
+    chords = ventricle.chords(
+        middles, frame[2], (high[2] - low[2]) / 2 + 2 * REACH_MM, wall_hu, EDGE_SHARES[site]
+    )
     steady_mm = ndimage.median_filter(chords.length_mm, (1, NEIGHBOURS), mode="constant")
     typical_mm = np.where(np.isclose(steady_mm, chords.length_mm), steady_mm, 0)
     return _caliper(site, chords, np.unravel_index(typical_mm.argmax(), typical_mm.shape))
@@ -71,7 +81,7 @@ def trunk_caliper(trunk: Cavity) -> Caliper:
     middles = trunk.grid.to_lps([(z, *np.argwhere(trunk.mask[z]).mean(axis=0)) for z in levels])
     angles = np.radians(np.arange(0, 180, 5))
     directions = np.stack([np.cos(angles), np.sin(angles), 0 * angles], axis=-1)
-    chords = trunk.chords(middles[:, None], directions, _TRUNK_HALF_MM, BLOOD_HU)
+    chords = trunk.chords(middles[:, None], directions, _TRUNK_HALF_MM, BLOOD_HU, EDGE_SHARES["trunk"])
     shortest = ndimage.uniform_filter1d(chords.length_mm, NEIGHBOURS, mode="wrap").argmin(axis=1)
     # The median slice: the sinuses and the bifurcation are wider, and a slice that grazes it is narrower.
     typical = chords.length_mm[np.arange(len(levels)), shortest].argsort()[(len(levels) - 1) // 2]

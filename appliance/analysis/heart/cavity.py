@@ -79,7 +79,9 @@ class Cavity:
         """The share of its surroundings that lies beyond the scan or its field of view."""
         return float(np.mean(self._hu_within(widen(self.mask, 2) & ~self.mask) <= AIR_HU))
 
-    def chords(self, middles_lps: Floats, directions: Floats, half_mm: float, wall_hu: float) -> Chords:
+    def chords(
+        self, middles_lps: Floats, directions: Floats, half_mm: float, wall_hu: float, edge_share: float
+    ) -> Chords:
         """Follows lines outwards to the first wall. Muscle or clot deep in the cavity counts as cavity.
 
         Lines that are neighbours along the last axis but one of the arguments are averaged against noise.
@@ -89,7 +91,7 @@ class Cavity:
         depth_mm = _sample(self._depth_mm, self.grid, points, outside=-2 * REACH_MM)
         hu = ndimage.gaussian_filter(self._hu_at(points), 0.8, axes=(-2, -1))
         contrast_hu = max(self.blood_hu - wall_hu, 1)
-        likeness = (2 * (hu - wall_hu) / contrast_hu - 1).clip(-1, 1)
+        likeness = ((hu - wall_hu) / (edge_share * contrast_hu) - 1).clip(-1, 1)
         outside = depth_mm + REACH_MM * min(contrast_hu / CLEAR_WALL_HU, 1) * likeness < 0
         deepest_mm = along_mm[depth_mm.argmax(axis=-1)][..., None]
         before_mm = np.where(outside & (along_mm <= deepest_mm), along_mm, -half_mm).max(axis=-1)
