@@ -18,6 +18,7 @@ from appliance.domain.result import Verdict, result_for
 from appliance.domain.states import SeriesState
 from appliance.imaging.header import Header
 from appliance.imaging.series import Series
+from appliance.ledger import audit, reviews
 from appliance.ledger.database import open_database
 from appliance.ledger.ledger import Ledger
 from appliance.ledger.studies import Filter
@@ -37,6 +38,10 @@ def fill(state):
             result = result_for(series, verdict, model="default", backend="cpu", timings_ms={"detect": 2000})
             row = ledger.receive(series, {}, set())
             ledger.judge(row, Judged(row.id, result), None, set(), SeriesState.DONE)
+            if verdict is Verdict.SUSPECTED:
+                reviews.record(db, row.id, None, reviews.Judgement.RIGHT, "reader", result.finished_at)
+                for action in ("open", "review"):
+                    audit.record(db, audit.AuditEntry(result.finished_at, "reader", action, [row.id]))
         db.execute("UPDATE results SET reported = 1")
         db.execute("UPDATE series SET patient_id = 'MRN-' || id")
 

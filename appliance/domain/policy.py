@@ -176,7 +176,7 @@ def _refutes(later: Result, analysed: Images, suspected: SeriesRecord) -> bool:
     """Whether `later` is a sound analysis of at least the images that raised the alert (rule 3)."""
     if later.verdict is not Verdict.NOT_DETECTED or suspected.result is None:
         return False
-    if suspected.analysed is None:
+    if not suspected.analysed:  # Which images it rests on is not known, so their number must do.
         return later.slices >= suspected.result.slices
     # Without a unique UID, other pixels at the same places may be the next patient's.
     same_scan = is_unique(suspected.series_uid) or not contradict(analysed, suspected.analysed)
