@@ -210,8 +210,11 @@ def _choose_verdict(history: History, key: str) -> bool:
     best = best_result([result for _, result in rivals])
     series, own = judged[best.id]
     if _is_skipped_chest(own) and not all(member.finished for member in members):
-        return False  # The angiogram may be among the series that are still to be judged.
-    withheld = silent[series.id] or (AWAITING_ANALYSIS if series.outdated else None)
+        # The angiogram may be among the series that are still to be judged. A correction cannot wait for it.
+        if study and not study.withheld:
+            study.withheld = _why_withheld(history, history.series[study.series_id])
+        return False
+    withheld = _why_withheld(history, series)
     if study and study.series_id == series.id and not _is_news(history, study.result, best):
         released, study.withheld = bool(study.withheld and not withheld), withheld
         return released
@@ -226,6 +229,10 @@ def _choose_verdict(history: History, key: str) -> bool:
         key=key, series_id=series.id, result=best, withheld=withheld, acknowledged=acknowledged
     )
     return True
+
+
+def _why_withheld(history: History, series: SeriesRecord) -> str | None:
+    return corrections.why_silent(history, series) or (AWAITING_ANALYSIS if series.outdated else None)
 
 
 def _is_news(history: History, standing: Result, best: Result) -> bool:

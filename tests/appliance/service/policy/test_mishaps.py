@@ -148,6 +148,15 @@ def test_reformat_that_is_corrected_ahead_of_its_angiogram_withdraws_no_alert(wa
     assert ward.heard("pager") == [("suspected", "first"), ("suspected", "renamed")]
 
 
+def test_correction_stops_a_pending_result_while_its_study_awaits_another_series(ward):
+    ward.store(REFORMAT)
+    ward.analyse()
+    ward.store(SIBLING, slices=WHOLE[:3], ending="open")
+    ward.store(REFORMAT, "renamed", ending="open")
+    ward.deliver()
+    assert ward.heard("pacs") == []
+
+
 def test_study_that_is_refused_holds_up_no_other(ward):
     alert(ward)
     ward.copy(STRANGER)
