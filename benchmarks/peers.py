@@ -3,11 +3,14 @@
 import numpy as np
 import SimpleITK
 import torch
-from monai.inferers import sliding_window_inference
 from scipy import ndimage
 
 from export.designs import ANATOMY, DETECTOR, SLICINGS, slice_design
 from export.onnx_export import import_network
+
+# MONAI 1.6 marks networks that are not used here with a decorator that PyTorch has dropped.
+vars(torch.jit).setdefault("interface", lambda marked: marked)
+from monai.inferers import sliding_window_inference  # noqa: E402
 
 #: Without bf16 in the processor, a careful user would not ask for it.
 PRECISION = torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
