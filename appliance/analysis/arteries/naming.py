@@ -30,8 +30,8 @@ SEGMENTAL_SEGMENTS = 0.5
 THINNEST_LOBAR_MM = 2.5
 #: A way into a lung that starts thinner than this is a leak or a bridge, and its fork is not the trunk's.
 THINNEST_MAIN_MM = 4.5
-#: A lobe is named from this probability.
-SURE = 0.7
+#: The likeliest lobe is named from this probability, or if the artery itself lies so surely inside it.
+SURE, DEEP_IN_LOBE = 0.7, 0.98
 #: Lung that is further from every artery is credited to none.
 _FURTHEST_MM = 50
 #: The daughters of a wide artery share this many nodes before the tree shows them apart.
@@ -141,7 +141,9 @@ def _name_lung(
 
     main = _main_artery(tree, stem, share[stem], trunk[-1])
     sites: dict[int, Site] = {}
-    likeliest, sure = odds.argmax(axis=1), odds.max(axis=1) >= SURE
+    likeliest = odds.argmax(axis=1)
+    lies_in_it = lobe_odds(tree.point_lps, hilum_lps, side)[np.arange(len(odds)), likeliest]
+    sure = (odds.max(axis=1) >= SURE) | (lies_in_it >= DEEP_IN_LOBE)
     for node in np.flatnonzero(tree.most_before(np.isin(np.arange(len(fed)), stem))).tolist():
         above = sites.get(int(tree.parent[node]))
         lobe = lobes[likeliest[node]]
