@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from export.network import Network, Unit
 
 #: The side of the cube, in voxels. The convolutions are not padded, and reduce it to exactly one.
-PATCH_SIDE = 32
+PATCH_SIDE = 24
 
 
 class PatchClassifier(Network):
@@ -22,7 +22,6 @@ class PatchClassifier(Network):
             Unit(fine, middle, stride=2, padding=0),
             Unit(middle, middle),
             Unit(middle, coarse, padding=0),
-            Unit(coarse, coarse, padding=0),
             Unit(coarse, coarse, size=2, padding=0),
         )
         self.head = nn.Conv3d(coarse, 1, 1)

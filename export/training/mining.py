@@ -18,7 +18,7 @@ from export.training.task import Example, Patches
 #: Of one scan.
 KEPT_PLACES = 1000
 #: Fetching from a GPU waits for all its queued work, so it is done for this many scenes' patches at once.
-FETCH_EVERY = 40
+FETCH_EVERY = 64
 
 
 class FalseAlarms:

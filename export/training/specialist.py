@@ -26,13 +26,13 @@ from export.training.mining import NativeSource
 from export.training.task import Example, Patches, Places, TrainingTask, choose_places
 
 #: Scenes are cubes of this many voxels, and patches are centred at least `_MARGIN` inside them.
-PART_SIDE = 144
+PART_SIDE = 96
 _MARGIN = PATCH_SIDE // 2 + 2
 #: Close up a vein looks like an artery, and few patients have few arteries. In this share of the scenes of a
 #: clear scan the veins take the clots. Telling the two apart is left to the detector and the tree.
 VEIN_SHARE = 0.35
 #: Of this many random points in a scene, those that could pass for clot are kept.
-_TRIED_POINTS = 40000
+_TRIED_POINTS = 15000
 #: A point this near a clot, in voxels, counts neither way.
 _BESIDE_CLOT = 3
 #: Slices up to this thick look alike from any direction.
@@ -43,16 +43,16 @@ _CLOT, _CLEAR, _GREY, _DULL_LUMEN, _HOLLOW = 1, 2, 4, 8, 16
 
 @dataclass(frozen=True)
 class SpecialistTask(TrainingTask[NativeSource]):
-    pool_scenes: ClassVar[int] = 48
-    scenes_per_batch: ClassVar[int] = 8
+    pool_scenes: ClassVar[int] = 200
+    scenes_per_batch: ClassVar[int] = 32
 
     name: str = "specialist"
     design: Design = SPECIALIST
     synthesis: SynthesisSettings = SynthesisSettings(  # noqa: RUF009 - frozen
-        clots=(0, 4),
-        small_clots=(2, 12),
+        clots=(0, 3),
+        small_clots=(2, 7),
         shams=0.15,
-        decoys=0.7,
+        decoys=0.3,
         trunk_hu=(150, 650),
         artery_swirl=0.45,
         collapse=0.12,
@@ -116,7 +116,7 @@ class SpecialistTask(TrainingTask[NativeSource]):
             (0.15, landmarks.clot_zyx),
             (0.08, rng.uniform(0.15, 0.85, (1, 3)) * source.chest.labels.shape),
         ]
-        centre = choose_places(rng, places, 1)[0] + rng.uniform(-20, 20, 3)
+        centre = choose_places(rng, places, 1)[0] + rng.uniform(-12, 12, 3)
         tumbled = landmarks.slice_mm <= _ISOTROPIC_MM and rng.random() < 0.4
         degrees = (rng.uniform(0, 360), *rng.normal(0, 90 if tumbled else 6, 2))
         zoom = rng.lognormal(0, 0.12) if rng.random() < 0.55 else rng.uniform(1.2, 2.4)

@@ -12,7 +12,7 @@ from engines.arrays import array_module
 from engines.runner import Runner
 
 #: The specialist judges all that the detector marks, and this many of its best hints.
-MAX_HINTS = 32
+MAX_HINTS = 16
 
 
 def search_along_arteries(detector: Runner, specialist: Runner, search: Search) -> Detection:
@@ -27,7 +27,7 @@ def search_along_arteries(detector: Runner, specialist: Runner, search: Search) 
         penalty = np.array([tree_penalty(tree, grid.to_lps(p.voxels_zyx)) for p in proposals])
         best_hints = len(marked) + np.argsort((penalty - first)[len(marked) :])[:MAX_HINTS]
         chosen = [*range(len(marked)), *best_hints.tolist()]
-        second = consult(specialist, search, [grid.to_lps(proposals[index].point_zyx) for index in chosen])
+        second = consult(specialist, search, grid, [proposals[index] for index in chosen])
         scores = combine(first[chosen], second, penalty[chosen], search.lumen_hu)
     candidates = [
         Candidate(grid, proposals[index].voxels_zyx, proposals[index].point_zyx, float(score))

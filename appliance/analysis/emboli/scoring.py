@@ -14,6 +14,8 @@ RESOLVED = 1e-3
 NEAR_TREE_MM, PENALTY_PER_MM_OFF_TREE = 3, 0.2
 #: A clot is no wider than the artery that feeds it, though it may distend its own by half.
 DISTENSION, WIDTH_SLACK_MM, PENALTY_PER_MM_TOO_WIDE = 1.5, 2, 2.0
+#: A gap in the tree makes any clot beyond it seem too wide, so two sure networks outweigh this penalty.
+MOST_TOO_WIDE_MM = 2.5
 #: Under a weak bolus a dull artery looks like clot, so it takes more to be believed.
 PENALTY_PER_HU_WEAK = 0.1
 #: The score of a component of this volume is 63% of its probability, and of one five times as large 99%.
@@ -33,8 +35,10 @@ def tree_penalty(tree: ArteryTree | None, voxels_lps: Floats) -> float:
     if tree is None:
         return 0.0
     distance_mm, nearest = tree.nearest(voxels_lps)
-    fits_mm = DISTENSION * tree.lumen_supply_mm[nearest].max() + WIDTH_SLACK_MM
-    too_wide_mm = max(tree.lumen_depth_mm[nearest].max() - fits_mm, 0)
+    # A mass is judged where it is widest, since its edge may touch an artery that could feed it.
+    widest = nearest[tree.lumen_depth_mm[nearest].argmax()]
+    fits_mm = DISTENSION * tree.lumen_supply_mm[widest] + WIDTH_SLACK_MM
+    too_wide_mm = np.clip(tree.lumen_depth_mm[widest] - fits_mm, 0, MOST_TOO_WIDE_MM)
     off_tree_mm = max(distance_mm.min() - NEAR_TREE_MM, 0)
     return float(PENALTY_PER_MM_OFF_TREE * off_tree_mm + PENALTY_PER_MM_TOO_WIDE * too_wide_mm)
 
@@ -44,9 +48,8 @@ def bolus_penalty(trunk_hu: float) -> float:
 
 
 def combine(detector: Floats, specialist: Floats, penalty: Floats, trunk_hu: float) -> Floats:
-    """The score, from 0 to 1. All that it is given is in log-odds, but the trunk's attenuation."""
-    weak = bolus_penalty(trunk_hu)
-    return np.asarray(expit((detector + log_odds(specialist).mean(axis=1) - penalty - weak) / 2))
+    """The score, from 0 to 1, of the detector's log-odds and the specialist's probability."""
+    return np.asarray(expit((detector + log_odds(specialist) - penalty - bolus_penalty(trunk_hu)) / 2))
 
 
 def score_by_size(component: Component, voxel_ml: float) -> float:

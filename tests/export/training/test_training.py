@@ -24,7 +24,7 @@ from export.training.specialist import SpecialistTask
 from export.training.task import TrainingTask
 
 BRIEF = Schedule(steps=2, batches=((1, 32),), steps_per_scene=1000)
-PATCHES = {"specialist": replace(BRIEF, batches=((2, 32),), muon=True)}
+PATCHES = {"specialist": replace(BRIEF, batches=((2, 24),), muon=True)}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -67,7 +67,7 @@ def test_one_command_gives_a_model_that_names_what_it_trained_on(run):
 
 
 def test_exported_weights_come_back_as_they_were_trained(run):
-    tile = torch.rand(1, 2, 32, 32, 32)
+    tile = torch.rand(1, 2, 24, 24, 24)
     for design in DESIGNS:
         trained, imported = read_networks(run)[design], import_network(load_model(run / "model"), design)
         assert torch.allclose(trained.eval()(tile), imported(tile), atol=0.02)
