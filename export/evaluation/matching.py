@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from appliance.analysis.emboli.components import CORNERS
+from appliance.analysis.masks import box_around
 from appliance.domain.result import Finding
 from appliance.imaging.grid import Floats, Grid
 
@@ -48,7 +49,7 @@ def match(
 ) -> dict[int, Match]:
     """The outcome at each of `TOLERANCES_MM`. `candidates` holds the `findings` too."""
     reach = np.ceil(max(TOLERANCES_MM) / grid.spacing_mm).astype(int)
-    box = _padded((ndimage.find_objects(clot.view(np.uint8)) or [(slice(0, 1),) * 3])[0], reach)
+    box = _padded(box_around(clot) if clot.any() else (slice(0, 1),) * 3, reach)
     distance_mm = _distance_mm(clot[box], grid.spacing_mm, reach)
     voxels = {f: _voxel(f, grid, box) for f in (*findings, *candidates)}
     matches = {}
@@ -85,7 +86,7 @@ def _tally(
 def _distance_mm(clot: NDArray[np.bool_], spacing_mm: Floats, reach: NDArray[np.int_]) -> NDArray[np.float32]:
     """The distance to the nearest clot, worked out only within `reach` voxels of each; infinite elsewhere."""
     distance_mm = np.full(clot.shape, np.inf, np.float32)
-    for tight in ndimage.find_objects(ndimage.label(clot, CORNERS)[0]):
+    for tight in filter(None, ndimage.find_objects(ndimage.label(clot, CORNERS)[0])):
         box = _padded(tight, reach)
         nearby_mm = ndimage.distance_transform_edt(~clot[box], sampling=spacing_mm)
         distance_mm[box] = np.minimum(distance_mm[box], nearby_mm)

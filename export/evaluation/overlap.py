@@ -46,7 +46,7 @@ def match_by_overlap(scan: LabelledScan, assessment: Assessment) -> Overlap:
     lumen_hu = assessment.quality.artery_hu or TYPICAL_LUMEN_HU
     emboli = (
         _classify(scan, box, labels[box] == index + 1, lumen_hu, found=bool(covers[:, index].any()))
-        for index, box in enumerate(ndimage.find_objects(labels) if count else ())
+        for index, box in enumerate(filter(None, ndimage.find_objects(labels) if count else ()))
     )
     return Overlap(emboli=tuple(emboli), false_positives=int((~covers.any(axis=1)).sum()))
 

@@ -29,7 +29,9 @@ class Pairing:
     problems: list[str] = field(default_factory=list)
 
     def describe(self) -> list[str]:
-        counts = f"{len(self.labels)} studies have a label, of which {sum(self.labels.values())} say embolus."
+        counts = (
+            f"Studies with a label: {len(self.labels)}, of which {sum(self.labels.values())} with an embolus."
+        )
         return [*self.readings, counts]
 
 

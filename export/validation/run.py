@@ -101,7 +101,9 @@ def validate(
     report = make_report(
         model, [study for study, _ in scored], list(map(printable, left_out)), _trained_on(model, pairing)
     )
-    return Validation(report, lambda index: (kept := journal.get(scored[index][1])) and kept.key_image)
+    return Validation(
+        report, lambda index: entry.key_image if (entry := journal.get(scored[index][1])) else None
+    )
 
 
 def _analyse(

@@ -16,8 +16,8 @@ _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 #: Excel's own. A comma comes last, since it is also a decimal mark.
 _SEPARATORS = "\t;|,"
 #: Those that Excel saves text in.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "gb18030", "big5hkscs", "cp932", "cp949")
-_ENCODINGS += tuple(f"cp{page}" for page in range(1250, 1259))
+_CODE_PAGES = (932, 949, *range(1250, 1259))
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "gb18030", "big5hkscs", *(f"cp{page}" for page in _CODE_PAGES))
 
 
 @dataclass(frozen=True)

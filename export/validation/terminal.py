@@ -16,7 +16,9 @@ from export.validation.report import SiteReport
 
 def print_site_report(report: SiteReport) -> None:
     studies = report.studies
-    title = f"{studies.total} studies, by model {report.model} at a threshold of {report.threshold:g}"
+    title = (
+        f"{wording.count_studies(studies.total)}, by model {report.model} at threshold {report.threshold:g}"
+    )
     notes = [
         *(f"Not assessable, {cause.studies}: {cause.reason}" for cause in report.not_assessable),
         wording.describe_auc(report),
@@ -32,7 +34,8 @@ def print_comparison(comparison: Comparison) -> None:
     live, shadow = ", ".join(comparison.live_models), comparison.shadow_model
     verdicts = [verdict for verdict in Verdict if verdict is not Verdict.SKIPPED]
     rows = ([first, *(str(comparison.verdicts[first][second]) for second in verdicts)] for first in verdicts)
-    tables = [make_table(f"{comparison.studies} studies", ["Live, down; shadow, across", *verdicts], rows)]
+    title = wording.count_studies(comparison.studies)
+    tables = [make_table(title, ["Live, down; shadow, across", *verdicts], rows)]
     notes = [f"Live: {live}. Shadow: {shadow}."]
     if reviewed := comparison.live.total:
         by_name = {"Live": comparison.live, "Shadow": comparison.shadow}

@@ -9,6 +9,10 @@ from export.validation.threshold import FOLDS
 FEW_STUDIES = 50
 
 
+def count_studies(count: int) -> str:
+    return "1 study" if count == 1 else f"{count:,} studies"
+
+
 def measures(accuracy: Accuracy) -> list[tuple[str, str, Proportion]]:
     """Each proportion with its name and what it counts."""
     return [

@@ -16,8 +16,8 @@ from appliance.analysis.arteries.tree import ArteryTree
 from appliance.analysis.cells import Indices, take_voxels
 from appliance.analysis.emboli.candidates import Candidate, Detection, Search
 from appliance.analysis.emboli.components import Component, join_voxels
-from appliance.analysis.emboli.scoring import bolus_penalty, tree_penalty
-from appliance.analysis.papers.arteries import find_arteries
+from appliance.analysis.emboli.scoring import bolus_penalty
+from appliance.analysis.papers.arteries import find_arteries, fit_to_artery
 from appliance.imaging.grid import Grid
 from engines.arrays import Array
 from engines.inference import segment_slices
@@ -65,10 +65,9 @@ def _score(part: Component, grid: Grid, tree: ArteryTree | None, trunk_hu: float
     """A lymph node that only borders on an artery loses most of its weight, and so does a wide mass."""
     clot_ml = min(float(part.probabilities.sum()) * grid.voxel_ml, AMPLE_ML) * exp(-bolus_penalty(trunk_hu))
     if tree:
-        distance_mm, nearest = tree.nearest(grid.to_lps(part.voxels_zyx))
-        # A mass is judged where it is widest, since its edge may touch an artery that could feed it.
-        widest_lps = tree.lumen_lps[[nearest[tree.lumen_depth_mm[nearest].argmax()]]]
-        clot_ml *= float(np.mean(distance_mm <= IN_ARTERY_MM)) ** 3 * exp(-tree_penalty(tree, widest_lps))
+        voxels_lps = grid.to_lps(part.voxels_zyx)
+        share_in_artery = float(np.mean(tree.nearest(voxels_lps)[0] <= IN_ARTERY_MM))
+        clot_ml *= share_in_artery**3 * fit_to_artery(tree, voxels_lps)
     return clot_ml / (clot_ml + HALF_SCORE_ML)
 
 

@@ -75,7 +75,7 @@ def test_each_study_gets_the_verdict_of_its_best_series(site):
 
 
 def test_what_does_not_fit_is_named_before_the_run_and_a_crash_costs_one_study(site):
-    said = ["cut.zip", "Row 10 (ABSENT) matches no study", "UNLABELLED", "6 studies have a label", "CRASH in"]
+    said = ["cut.zip", "Row 10 (ABSENT) matches no study", "UNLABELLED", "with a label: 6", "CRASH in"]
     assert sorted(said, key=site.stderr.index) == said
     assert len(site.report["left_out"]) == 4
 

@@ -10,7 +10,7 @@ from appliance.analysis.anatomy.structures import ARTERIES, Structure
 from appliance.analysis.emboli.candidates import Candidate, Detection, Search
 from appliance.analysis.emboli.components import CORNERS, Voxels, innermost
 from appliance.analysis.masks import Mask
-from appliance.analysis.papers.arteries import Arteries, find_arteries
+from appliance.analysis.papers.arteries import Arteries, find_arteries, fit_to_artery
 from appliance.analysis.papers.em.prescreening import find_defects
 from appliance.analysis.papers.em.rules import SHELL_VOXELS, Features, measure
 from appliance.analysis.papers.em.vessels import track_lumen, vessel_thresholds_hu
@@ -26,16 +26,17 @@ _LEAST_VOXELS = 12
 
 def search_by_em(artery_runner: Runner, search: Search) -> Detection:
     arteries = find_arteries(artery_runner, search)
+    grid, tree = arteries.grid, arteries.tree
     with search.stages.run("detect"):
         candidates = [
-            Candidate(arteries.grid, voxels_zyx, point_zyx, features.score)
-            for voxels_zyx, point_zyx, features in find_suspects(search, arteries)
+            Candidate(grid, voxels, point, features.score * fit_to_artery(tree, grid.to_lps(voxels)))
+            for voxels, point, features in _find_suspects(search, arteries)
             if features.pass_rules()
         ]
-    return Detection(candidates, arteries.tree)
+    return Detection(candidates, tree)
 
 
-def find_suspects(search: Search, arteries: Arteries) -> Iterator[tuple[Voxels, Voxels, Features]]:
+def _find_suspects(search: Search, arteries: Arteries) -> Iterator[tuple[Voxels, Voxels, Features]]:
     """The voxels of each filling defect, its innermost point, and its features."""
     anatomy, volume, grid = search.anatomy, search.volume, arteries.grid
     hu = resample(volume.hu, grid.index_map(volume.grid), grid.shape_zyx)
