@@ -9,7 +9,9 @@ from appliance.analysis.quality.gate import DIAGNOSTIC_HU
 from appliance.imaging.grid import Floats
 
 #: Half precision resolves no probability nearer to 0 or 1 than this.
-RESOLVED = 1e-3
+RESOLVED = 5e-4
+#: The specialist sees little of the artery, so it neither makes a finding alone nor overrules a sure one.
+MOST_FROM_SPECIALIST = 3
 #: A clot lies in an artery that leads back to the trunk. The tree may miss one, so distance is no veto.
 NEAR_TREE_MM, PENALTY_PER_MM_OFF_TREE = 3, 0.2
 #: A clot is no wider than the artery that feeds it, though it may distend its own by half.
@@ -49,7 +51,8 @@ def bolus_penalty(trunk_hu: float) -> float:
 
 def combine(detector: Floats, specialist: Floats, penalty: Floats, trunk_hu: float) -> Floats:
     """The score, from 0 to 1, of the detector's log-odds and the specialist's probability."""
-    return np.asarray(expit((detector + log_odds(specialist) - penalty - bolus_penalty(trunk_hu)) / 2))
+    second = log_odds(specialist).clip(-MOST_FROM_SPECIALIST, MOST_FROM_SPECIALIST)
+    return np.asarray(expit((detector + second - penalty - bolus_penalty(trunk_hu)) / 2))
 
 
 def score_by_size(component: Component, voxel_ml: float) -> float:

@@ -8,8 +8,9 @@ from appliance.analysis.anatomy.structures import Structure
 from appliance.analysis.arteries.tracing import trace_tree
 from appliance.analysis.emboli.maps import ProbabilityMaps
 from appliance.analysis.emboli.proposals import hints, marked_components
-from appliance.analysis.emboli.scoring import tree_penalty
+from appliance.analysis.emboli.scoring import combine, tree_penalty
 from appliance.imaging.grid import Grid
+from engines.model import load_model
 
 GRID = Grid.upright((-90, -45, -45), (90, 45, 45), 1)
 COARSE = Grid.upright((-90, -45, -45), (90, 45, 45), 3)
@@ -84,6 +85,22 @@ def test_a_clot_costs_nothing_but_a_tumour_or_a_vein_does(tree):
     )
     assert occluding == small == 0
     assert min(tumour, vein) > 4
+
+
+@pytest.mark.parametrize(
+    ("detector", "specialist", "penalty", "trunk_hu", "reported"),
+    [
+        pytest.param(7.6, 0.0, 0, 350, True, id="a sure detector stands against the specialist"),
+        pytest.param(0.0, 1.0, 0, 350, False, id="the specialist makes no finding alone"),
+        pytest.param(7.6, 0.95, 5, 350, True, id="a plain clot beyond a gap in the tree"),
+        pytest.param(7.6, 0.5, 5, 350, False, id="a mass"),
+        pytest.param(5.5, 0.5, 0, 160, False, id="a dull artery under a weak bolus"),
+        pytest.param(7.6, 0.95, 0, 150, True, id="a plain clot under a weak bolus"),
+    ],
+)
+def test_what_the_shipped_model_reports(detector, specialist, penalty, trunk_hu, reported):
+    score = combine(detector, specialist, penalty, trunk_hu)
+    assert (score >= load_model("default").manifest.operating_point) == reported
 
 
 def test_a_faint_peak_is_a_hint_unless_it_is_the_skirt_of_something_stronger():
