@@ -34,12 +34,12 @@ def inspect_scan(volume: Volume, anatomy: Anatomy, segment: Segmenter) -> Inspec
     survey, turn = Survey.of(volume), None
     if flaws := list(gate.scale_flaws(survey.wrong_scale())):
         return Inspection(volume, anatomy, [*flaws, *gate.volume_flaws(volume)])
-    anatomy, contradiction = turn_upright(anatomy, survey, volume.grid, segment)
+    anatomy, contradiction = turn_upright(with_dense_lungs(anatomy, survey), survey, volume.grid, segment)
     if contradiction:
         turn = contradiction.turn
         volume, survey = replace(volume, grid=volume.grid.turned(turn)), survey.turned(turn)
         flaws.append(gate.orientation_flaw(contradiction.what))
-    anatomy = with_dense_lungs(anatomy, survey)
+        anatomy = with_dense_lungs(anatomy, survey)
     flaws += body_part_flaws(anatomy, survey, volume)
     if gate.worst(flaws) >= Severity.BARS_SUSPECTED or volume.doubts:
         return Inspection(volume, anatomy, [*flaws, *gate.volume_flaws(volume)], turn=turn)

@@ -18,8 +18,8 @@ from appliance.imaging.sections import FAT_HU, TISSUE_HU
 
 # The ranges below are those of 15 real chests, on which the limits were chosen.
 
-#: A shorter part of the lungs has no shape to go by.
-MIN_LUNG_LENGTH_MM = 120
+#: A smaller or shorter part of the lungs has no shape to go by.
+MIN_LUNG_ML, MIN_LUNG_LENGTH_MM = 1000, 120
 #: One lung is narrower than this, and has no heart in its middle.
 MIN_CHEST_WIDTH_MM = 190
 #: As standard deviations, two lungs spread 64 mm or more from side to side, and up to 52 from front to back.
@@ -72,7 +72,9 @@ def turn_upright(
 
 def _find_contradiction(anatomy: Anatomy, survey: Survey) -> Contradiction | None:
     lung_lps = anatomy.lung_lps[::_LUNG_STRIDE]
-    if len(lung_lps) < _LEAST_SAMPLES:
+    # The network may take bowel gas for lung and, in a scan that is turned, the air around the patient.
+    aerated_lps = lung_lps[survey.is_lung(lung_lps)]
+    if len(aerated_lps) * _LUNG_STRIDE * anatomy.grid.voxel_ml < MIN_LUNG_ML:
         return None
     low, high = np.quantile(lung_lps, (0.01, 0.99), axis=0)
     if (high - low)[2] < MIN_LUNG_LENGTH_MM or not (high > low).all():
@@ -81,8 +83,8 @@ def _find_contradiction(anatomy: Anatomy, survey: Survey) -> Contradiction | Non
     def in_box(points_lps: Floats) -> Floats:
         return np.asarray((2 * points_lps - low - high) / (high - low))
 
-    # In such a scan the network takes some of the air around the patient for lung.
-    if _is_deeper_than_wide(lung_lps[survey.is_lung(lung_lps)]):
+    across_mm, depth_mm, _ = aerated_lps.std(axis=0)
+    if depth_mm > max(across_mm, MAX_DEPTH_SPREAD_MM):
         return _ON_ONE_SIDE
     left, _, up = in_box(lung_lps).T
     if np.corrcoef(up, abs(left))[0, 1] > MAX_WIDENING:
@@ -95,13 +97,6 @@ def _find_contradiction(anatomy: Anatomy, survey: Survey) -> Contradiction | Non
         return None
     aorta = in_box(anatomy.grid.to_lps(indices_of(anatomy.mask(Structure.AORTA))))
     return _MIRRORED if _is_mirrored(places, tissue_hu, aorta) else None
-
-
-def _is_deeper_than_wide(lung_lps: Floats) -> bool:
-    if len(lung_lps) < _LEAST_SAMPLES:
-        return False
-    across_mm, depth_mm, _ = lung_lps.std(axis=0)
-    return bool(depth_mm > max(across_mm, MAX_DEPTH_SPREAD_MM))
 
 
 def _has_ribs_in_front(bone: Floats) -> bool:
