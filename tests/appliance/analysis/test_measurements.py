@@ -80,3 +80,12 @@ def test_the_tiles_cover_the_arteries_and_all_lung_but_its_rind(clear_phantom):
     inner = ndimage.minimum_filter(anatomy.mask(*LUNGS), 5) | anatomy.mask(Structure.TRUNK, Structure.ARTERY)
     assert covered[grid.nearest_voxels(anatomy.grid.to_lps(np.argwhere(inner)))].all()
     assert not covered.all()
+
+
+def test_liver_that_is_taken_for_lung_is_no_lung_that_is_cut_off(clear_phantom):
+    volume = clear_phantom.volume
+    true = true_anatomy(clear_phantom, volume)
+    labels, solid = true.labels.copy(), ndimage.binary_erosion(volume.hu[0, ::3, ::3] > -200, iterations=5)
+    labels[0][solid] = Structure.RIGHT_LUNG
+    assert solid.sum() > 1000
+    assert measure_coverage(Anatomy(true.grid, labels), volume).bases < 0.05
