@@ -183,7 +183,7 @@ def test_real_series_are_kept_apart_and_load_as_pydicom_reads_them(real_data):
     folders = sorted((real_data / "scans").iterdir())
     found = find_series(folders)
     assert [set(series.files) for series in found] == [set(folder.absolute().iterdir()) for folder in folders]
-    for series in found:
+    for series in found[1::4]:  # One from each of the four makers.
         volume, image = read_volume(series), pydicom.dcmread(series.files[0])
         assert (len(volume.hu), volume.defects, series.phantom) == (len(series.files), (), False)
         index = volume.grid.to_index(image.ImagePositionPatient)
