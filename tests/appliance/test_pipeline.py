@@ -121,3 +121,10 @@ def test_a_missing_slice_bars_not_detected_but_not_suspected(
     result = request.getfixturevalue(reader).analyse(*find_series([tmp_path])).result
     assert (result.verdict, result.quality.incomplete) == (verdict, True)
     assert ["missing" in cause for cause in (result.reason, *result.limitations) if cause] == [True]
+
+
+def test_a_strained_heart_has_a_raised_ratio_and_a_normal_one_has_not(gate, clear_phantom):
+    """Their painted ventricles have ratios of 1.5 and 0.9."""
+    strained, normal = (gate.examine(it.volume).heart for it in (make_phantom(0, strain=1), clear_phantom))
+    assert (strained.rv_lv_ratio, normal.rv_lv_ratio) == pytest.approx((1.5, 0.9), abs=0.15)
+    assert normal.trunk_mm == pytest.approx(25, abs=3)
