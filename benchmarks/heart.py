@@ -46,13 +46,15 @@ def main():
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--models", nargs="+", default=["default"])
     parser.add_argument("--pack", type=Path, help="with the labels to take Dice against")
+    parser.add_argument("--trained-too", action="store_true", help="also scans that a model trained on")
     options = parser.parse_args()
     references, pairs = read_references(), []
     cases = [case for case in select_cases(options.data, ()) if case.name in references]
     for model in map(load_model, options.models):
         with open_backend() as backend:
             runner = backend.load(model, "anatomy")
-            for case in (case for case in cases if case.name not in model.manifest.training_cases):
+            seen = () if options.trained_too else model.manifest.training_cases
+            for case in (case for case in cases if case.name not in seen):
                 volume, reference = case.load().volume, references[case.name]
                 anatomy = find_anatomy(runner, backend.upload(volume.hu), volume.grid)
                 heart = measure_heart(volume, anatomy)

@@ -16,6 +16,8 @@ CHORD_GAP_MM = 2.0
 NEIGHBOURS = 5
 #: The slices through this top share of the left ventricle, and those above, show the outflow tracts.
 OUTFLOW_SHARE = 0.3
+#: The slices through this bottom share of it only graze it.
+FLOOR_SHARE = 0.02
 #: This share of it, at its base, opens into the aorta and has no septum beside it.
 BASE_SHARE = 0.3
 #: Nearer the base than this share of it, a chord through the right heart may lie in the atrium.
@@ -39,9 +41,11 @@ def ventricle_calipers(right: Cavity, left: Cavity, left_atrium: Cavity) -> list
     frame = np.stack([up, along * np.copysign(1, -along @ to_atrium), across])
     left_mm = left.points_lps @ frame.T
     valves_mm, base_mm = np.quantile(left_mm[:, 1], (VALVE_SHARE, BASE_SHARE))
+    # Below the left ventricle there is no septum to measure to.
+    levels_mm = (np.quantile(left_mm[:, 0], FLOOR_SHARE), top_mm)
     return [
-        _widest("rv", right, frame, left.wall_hu, top_mm, valves_mm),
-        _widest("lv", left, frame, left.wall_hu, top_mm, base_mm),
+        _widest("rv", right, frame, left.wall_hu, levels_mm, valves_mm),
+        _widest("lv", left, frame, left.wall_hu, levels_mm, base_mm),
     ]
 
 
@@ -59,11 +63,16 @@ def _across_septum(right_lps: Floats, left_lps: Floats) -> Floats:
 
 
 def _widest(
-    site: _Site, ventricle: Cavity, frame: Floats, wall_hu: float, top_mm: float, base_mm: float
+    site: _Site,
+    ventricle: Cavity,
+    frame: Floats,
+    wall_hu: float,
+    levels_mm: tuple[float, float],
+    base_mm: float,
 ) -> Caliper:
     within = ventricle.points_lps @ frame.T
     low, high = within.min(axis=0), within.max(axis=0)
-    levels = np.unique(within[:, 0].clip(max=top_mm))
+    levels = np.unique(within[:, 0].clip(*levels_mm))
     rows = np.arange(max(low[1], base_mm), high[1] + CHORD_GAP_MM, CHORD_GAP_MM)
     middles = np.stack(np.broadcast_arrays(levels[:, None], rows, (low[2] + high[2]) / 2), axis=-1) @ frame
     chords = ventricle.chords(
