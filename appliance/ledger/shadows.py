@@ -75,7 +75,8 @@ def read_shadowed(db: sqlite3.Connection, version: str) -> list[ShadowedStudy]:
             ON (shadow.series_id, shadow.model_version, shadow.revision) = (series.id, ?, results.revision)
         WHERE results.verdict != 'skipped' AND replaced_by ISNULL ORDER BY live.series_id"""
     found = []
-    for (key, series_id, live), rows in groupby(db.execute(query, (version,)), lambda row: tuple(row)[:3]):
+    selected: list[sqlite3.Row] = db.execute(query, (version,)).fetchall()
+    for (key, series_id, live), rows in groupby(selected, lambda row: row[:3]):
         shadows = [row[3] for row in rows]
         if all(shadows):
             found.append(

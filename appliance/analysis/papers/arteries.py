@@ -1,16 +1,14 @@
 """The artery tree, which the papers' methods borrow from the default model to keep out of other tissue."""
 
 from dataclasses import dataclass, replace
-from math import exp
 
 from appliance.analysis.arteries.tracing import trace_tree
 from appliance.analysis.arteries.tree import ArteryTree
 from appliance.analysis.cells import Indices
 from appliance.analysis.emboli.candidates import Search
 from appliance.analysis.emboli.maps import map_probabilities
-from appliance.analysis.emboli.scoring import tree_penalty
 from appliance.analysis.stages import Stages
-from appliance.imaging.grid import Floats, Grid
+from appliance.imaging.grid import Grid
 from engines.runner import Runner
 
 
@@ -29,14 +27,3 @@ def find_arteries(runner: Runner, search: Search) -> Arteries:
         maps = map_probabilities(runner, replace(search, stages=Stages()))
         tree = trace_tree(maps.artery_zyx, maps.artery, maps.grid, search.anatomy)
     return Arteries(tree, maps.grid, tree.voxels_zyx if tree else maps.artery_zyx)
-
-
-def fit_to_artery(tree: ArteryTree | None, voxels_lps: Floats) -> float:
-    """1 for what its artery could hold, and near 0 for a mass that the tree has run into.
-
-    A mass is judged where it is widest, since its edge may touch an artery that could feed it.
-    """
-    if tree is None:
-        return 1.0
-    _, nearest = tree.nearest(voxels_lps)
-    return exp(-tree_penalty(tree, tree.lumen_lps[[nearest[tree.lumen_depth_mm[nearest].argmax()]]]))

@@ -16,8 +16,8 @@ from appliance.analysis.arteries.tree import ArteryTree
 from appliance.analysis.cells import Indices, take_voxels
 from appliance.analysis.emboli.candidates import Candidate, Detection, Search
 from appliance.analysis.emboli.components import Component, join_voxels
-from appliance.analysis.emboli.scoring import bolus_penalty
-from appliance.analysis.papers.arteries import find_arteries, fit_to_artery
+from appliance.analysis.emboli.scoring import bolus_penalty, tree_penalty
+from appliance.analysis.papers.arteries import find_arteries
 from appliance.imaging.grid import Grid
 from engines.arrays import Array
 from engines.inference import segment_slices
@@ -67,7 +67,7 @@ def _score(part: Component, grid: Grid, tree: ArteryTree | None, trunk_hu: float
     if tree:
         voxels_lps = grid.to_lps(part.voxels_zyx)
         share_in_artery = float(np.mean(tree.nearest(voxels_lps)[0] <= IN_ARTERY_MM))
-        clot_ml *= share_in_artery**3 * fit_to_artery(tree, voxels_lps)
+        clot_ml *= share_in_artery**3 * exp(-tree_penalty(tree, voxels_lps))
     return clot_ml / (clot_ml + HALF_SCORE_ML)
 
 

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from appliance.analysis.emboli.candidates import Search
+from appliance.analysis.papers import guided_slices
 from appliance.analysis.papers.guided_slices import chest_grid, find_candidates
+from appliance.analysis.stages import Stages
 from appliance.imaging.grid import Grid
 from engines.model import load_model
 
@@ -21,7 +24,6 @@ def artery(supply_mm=5):
         return (from_axis_mm - 3).clip(0), np.zeros(len(points_lps), int)
 
     lumen = {
-        "lumen_lps": np.full((1, 3), 10),
         "lumen_supply_mm": np.r_[supply_mm],
         "lumen_depth_mm": np.r_[5],
     }
@@ -62,3 +64,17 @@ def test_pixels_keep_their_size_in_any_field_of_view_until_the_chest_needs_more(
     assert cubic.spacing_mm == pytest.approx([pixel_mm] * 3, abs=0.005)
     assert axial.spacing_mm == pytest.approx([3, pixel_mm, pixel_mm], abs=0.005)
     assert max(cubic.shape_zyx) <= 512
+
+
+def test_what_one_pass_alone_sees_counts_for_a_third(monkeypatch):
+    spec = replace(load_model("unet-3axis").spec("detector"), tile_zyx=(64, 64, 64))
+    answers = iter([0.9, 0, 0])
+    runner = SimpleNamespace(
+        spec=spec, input=np.zeros((5, 64, 64, 64), "f"), run=lambda: np.full((1, 64, 64, 64), next(answers))
+    )
+    monkeypatch.setattr(guided_slices, "find_arteries", lambda *_: SimpleNamespace(tree=None))
+    monkeypatch.setattr(guided_slices, "find_candidates", lambda _, probabilities, *__: probabilities)
+    volume, anatomy = SimpleNamespace(grid=GRID), SimpleNamespace(territory_grid=lambda _: GRID)
+    search = Search(volume, np.zeros(GRID.shape_zyx, np.int16), anatomy, 350, Stages())
+    merged = guided_slices.search_slices_along_arteries(runner, None, search).candidates
+    assert (merged.min(), merged.max()) == pytest.approx((0.3, 0.3))

@@ -1,6 +1,7 @@
 """The EM detector, from the scan to its candidates. Only the arteries come from a network."""
 
 from collections.abc import Iterator
+from math import exp
 
 import numpy as np
 from scipy import ndimage
@@ -9,8 +10,9 @@ from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import ARTERIES, Structure
 from appliance.analysis.emboli.candidates import Candidate, Detection, Search
 from appliance.analysis.emboli.components import CORNERS, Voxels, innermost
+from appliance.analysis.emboli.scoring import tree_penalty
 from appliance.analysis.masks import Mask
-from appliance.analysis.papers.arteries import Arteries, find_arteries, fit_to_artery
+from appliance.analysis.papers.arteries import Arteries, find_arteries
 from appliance.analysis.papers.em.prescreening import find_defects
 from appliance.analysis.papers.em.rules import SHELL_VOXELS, Features, measure
 from appliance.analysis.papers.em.vessels import track_lumen, vessel_thresholds_hu
@@ -29,7 +31,7 @@ def search_by_em(artery_runner: Runner, search: Search) -> Detection:
     grid, tree = arteries.grid, arteries.tree
     with search.stages.run("detect"):
         candidates = [
-            Candidate(grid, voxels, point, features.score * fit_to_artery(tree, grid.to_lps(voxels)))
+            Candidate(grid, voxels, point, features.score * exp(-tree_penalty(tree, grid.to_lps(voxels))))
             for voxels, point, features in _find_suspects(search, arteries)
             if features.pass_rules()
         ]
