@@ -10,10 +10,12 @@ from export.evaluation.scoring import score_scan
 from tests.appliance.analysis.cuts import slices
 
 
-@pytest.mark.parametrize("name", ["fumpe-001", "fumpe-029"])
-def test_labelled_emboli_are_found(analyser, real_data, name):
+@pytest.mark.parametrize(("name", "saddle"), [("fumpe-001", True), ("fumpe-029", False)])
+def test_labelled_emboli_are_found(analyser, real_data, name, saddle):
     scan = next(case for case in find_cases(real_data) if case.name == name).load()
-    score = score_scan(name, scan, analyser.examine(scan.volume))
+    seen = analyser.examine(scan.volume)
+    score = score_scan(name, scan, seen)
+    assert (seen.extent.level, seen.extent.sides, seen.extent.saddle) == ("central", "bilateral", saddle)
     assert score.verdict == "suspected"
     assert all(embolus.found for embolus in score.matches[2].emboli if embolus.volume_ml > 0.5)
 
