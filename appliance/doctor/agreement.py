@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Sequence
 from math import dist, pi
 
-import msgspec
-
-from appliance.domain.result import Finding, by_severity
+from appliance.domain.result import LEVELS, Finding, by_severity
 
 #: A GPU runs whole tiles in FP16, and a CPU cropped ones in bf16 or INT8, which moves outlines near a seam.
 MAX_SCORE_DIFFERENCE = 0.03
@@ -39,7 +37,7 @@ def _is_split(whole: Sequence[Finding], parts: Sequence[Finding]) -> bool:
     """A clot with a neck one voxel thin may be one finding in one arithmetic, and two in another."""
     return (
         0 < len(whole) < len(parts)
-        and min(whole, key=by_severity).level == min(parts, key=by_severity).level
+        and _is_near_in_level(min(whole, key=by_severity), min(parts, key=by_severity))
         and _is_same_volume(sum(f.volume_ml for f in whole), sum(f.volume_ml for f in parts))
     )
 
@@ -52,7 +50,8 @@ def _are_alike(one: Finding, other: Finding) -> bool:
     # The point is the innermost voxel, which can jump along a clot of even width.
     diameter_mm, apart_mm = (6000 * one.volume_ml / pi) ** (1 / 3), dist(one.point_mm, other.point_mm)
     return (
-        _words(one) == _words(other)
+        one.side == other.side
+        and _is_near_in_level(one, other)
         and apart_mm <= diameter_mm
         # The specialist looks at that point, so its answers compare only where the point has stayed.
         and (abs(one.score - other.score) <= MAX_SCORE_DIFFERENCE or apart_mm > _SAME_POINT_MM)
@@ -60,7 +59,6 @@ def _are_alike(one: Finding, other: Finding) -> bool:
     )
 
 
-def _words(finding: Finding) -> dict[str, str]:
-    """Its side, its level and whatever else describes it. The id only restates its point."""
-    fields = msgspec.structs.asdict(finding)
-    return {name: value for name, value in fields.items() if isinstance(value, str) and name != "id"}
+def _is_near_in_level(one: Finding, other: Finding) -> bool:
+    """A few voxels decide whether a clot reaches the next artery, and with that its name and its level."""
+    return abs(LEVELS.index(one.level) - LEVELS.index(other.level)) <= 1

@@ -22,11 +22,15 @@ def test_rounding_is_forgiven():
         {"score": 0.95},
         {"volume_ml": 2.6},
         {"side": "right"},
-        {"level": "central"},
+        {"level": "subsegmental"},
     ],
 )
 def test_any_other_difference_is_named(change):
     assert words([replace(CLOT, **change)], [CLOT]) == ["missing", "extra"]
+
+
+def test_a_clot_at_the_border_of_two_arteries_may_be_named_after_either():
+    assert words([replace(CLOT, level="central", artery="left main")], [CLOT]) == []
 
 
 def test_one_finding_does_not_stand_for_two():
