@@ -21,7 +21,7 @@ from appliance.domain.result import Artery, Level, Side
 from appliance.imaging.grid import Floats
 
 #: A main artery ends where this share of its lung has branched off, and no further than this from the fork.
-MAIN_ENDS_AT_SHARE, LONGEST_MAIN_MM = 0.12, 55
+MAIN_ENDS_AT_SHARE, LONGEST_MAIN_MM = 0.12, 48
 #: A lobar artery feeds over half of its lobe, and more than one segment could be. A lung has ten segments.
 LOBAR_SHARE, LOBAR_SEGMENTS = 0.55, 1.4
 #: A segmental artery feeds at least this much of an average segment.
