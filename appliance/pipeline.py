@@ -68,7 +68,7 @@ class Assessment:
             mask[region] |= inside
         return mask
 
-    def turned(self, turn: Floats) -> "Assessment":
+    def turned(self, turn: Floats) -> Assessment:
         """The findings in other coordinates. The heart and the tree rest on the sides, and are left out."""
         return replace(
             self,

@@ -2,15 +2,15 @@
 
 from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 #: An array on the host or on the GPU. CuPy has no type hints, so NumPy's stand for both.
-Array: TypeAlias = NDArray[Any]
-Shape: TypeAlias = tuple[int, int, int]
-Region: TypeAlias = tuple[slice, slice, slice]
+type Array = NDArray[Any]
+type Shape = tuple[int, int, int]
+type Region = tuple[slice, slice, slice]
 
 
 def on_gpu(array: Array) -> bool:

@@ -1,9 +1,7 @@
 """Chooses where networks run. Imports no numerics until one is opened, so that `--help` stays quick."""
 
-from __future__ import annotations
-
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Self
 
 from engines.discovery import gpu_is_present
 from engines.errors import BackendError, EngineError
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
     from engines.runner import Loader, Runner
 
 BACKENDS = ("auto", "cpu", "tensorrt", "tensorrt-rtx")
-
-T = TypeVar("T")
 
 
 class Backend:
@@ -78,7 +74,7 @@ class Backend:
         """Run a bare ONNX graph once, unchecked, so that it can be compared with the CPU."""
         return self._current.evaluator(onnx, inputs)
 
-    def run(self, work: Callable[[], T]) -> tuple[T, str | None]:
+    def run[T](self, work: Callable[[], T]) -> tuple[T, str | None]:
         """Do the work, and if the GPU fails, do it again on the CPU. Returns its result and that fault.
 
         `work` must call `upload` and `load` itself. The next work goes to the GPU again if that responds.

@@ -69,7 +69,7 @@ def segment(
 
 def _in_order(
     runner: Runner, answer: Callable[[Runner, Tile], Array], tiles: Sequence[Tile]
-) -> Generator[Array, None, None]:
+) -> Generator[Array]:
     """Each tile's answer. They come in order also from several lanes, so that their sum never varies."""
     if not isinstance(runner, Parallel) or len(runner.lanes) == 1:
         yield from (answer(runner, tile) for tile in tiles)

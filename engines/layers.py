@@ -50,7 +50,7 @@ class Layers:
         self._constants = {tensor.name: tensor for tensor in (*network.graph.initializer, *computed)}
 
     @classmethod
-    def of(cls, model: Model, network: str, *, small: bool) -> "Layers":
+    def of(cls, model: Model, network: str, *, small: bool) -> Layers:
         spec = model.spec(network)
         tile_zyx = [round_up(side, spec.tile_zyx) for side in SMALL_TILE_ZYX] if small else spec.tile_zyx
         return cls(onnx.load_from_string(model.read_onnx(network)), (1, spec.channels, *tile_zyx))

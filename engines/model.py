@@ -97,7 +97,7 @@ class Model:
         decisive = self.manifest.method, self.manifest.operating_point, list(map(self.spec, self.networks))
         return hashlib.sha256(msgspec.json.encode(decisive)).hexdigest()[:12]
 
-    def with_threshold(self, threshold: float | None) -> "Model":
+    def with_threshold(self, threshold: float | None) -> Model:
         """The same model with a site's own operating point, if it has one. No file changes."""
         if threshold is None:
             return self

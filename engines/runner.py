@@ -1,7 +1,7 @@
 """What every runtime looks like to the rest of the product."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from engines.arrays import Array, Shape
 from engines.model import Model, NetworkSpec
@@ -36,9 +36,9 @@ class Parallel(Protocol):
 
 
 #: Makes the runner for one of a model's networks.
-Loader: TypeAlias = Callable[[Model, str], Runner]
+type Loader = Callable[[Model, str], Runner]
 #: Runs an ONNX graph of static shapes once on FP16 inputs, and gives its one output. All are on the host.
-Evaluator: TypeAlias = Callable[[bytes, Sequence[Array]], Array]
+type Evaluator = Callable[[bytes, Sequence[Array]], Array]
 
 
 def input_shape(spec: NetworkSpec) -> tuple[int, ...]:

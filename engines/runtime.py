@@ -1,7 +1,5 @@
 """A runtime and its runners. The default is OpenVINO on the CPU, which is imported only when it is used."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING

@@ -37,7 +37,7 @@ class Tile:
         z, y, x = (span.stop - span.start for span in self.region)
         return z, y, x
 
-    def along(self, axis: int, start: int, stop: int, factor: NDArray[np.float32] | float = 1) -> "Tile":
+    def along(self, axis: int, start: int, stop: int, factor: NDArray[np.float32] | float = 1) -> Tile:
         """The part between two of the tile's own indices along an axis, with its weights there scaled."""
         region, weights, first = list(self.region), list(self.weights), self.origin_zyx[axis]
         weights[axis] = (weights[axis] * factor)[start:stop]

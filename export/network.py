@@ -34,13 +34,13 @@ class Network(nn.Module):
             isinstance(module.norm, nn.Identity) for module in self.modules() if isinstance(module, Unit)
         )
 
-    def fold(self) -> "Network":
+    def fold(self) -> Network:
         for module in list(self.modules()):
             if isinstance(module, Unit):
                 module.fold()
         return self
 
-    def load(self, weights: dict[str, Tensor]) -> "Network":
+    def load(self, weights: dict[str, Tensor]) -> Network:
         """Take weights as trained, or folded as an ONNX file holds them."""
         if not any(".norm." in name for name in weights):
             self.fold()

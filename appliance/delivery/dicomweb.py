@@ -60,7 +60,7 @@ class DicomWeb(HttpDestination, frozen=True, kw_only=True):
             pass
 
     @contextmanager
-    def _store(self, name: str, objects: Sequence[bytes], exchange: Exchange) -> Iterator["Response"]:
+    def _store(self, name: str, objects: Sequence[bytes], exchange: Exchange) -> Iterator[Response]:
         """Gives the response, if it is that of a STOW-RS service which admits us."""
         root, boundary = urlsplit(self.url), uuid4().hex
         url = root._replace(path=root.path.rstrip("/").removesuffix("/studies") + "/studies").geturl()
@@ -80,7 +80,7 @@ class DicomWeb(HttpDestination, frozen=True, kw_only=True):
             yield response
 
 
-def _failure_reason(response: "Response") -> int | None:
+def _failure_reason(response: Response) -> int | None:
     """The DICOM status of the object, if the response lists it as failed."""
     body = next(response.iter_bytes(_MAX_ANSWER_BYTES), b"")
     try:

@@ -31,7 +31,7 @@ class Exchange:
         self._error: str | None = None
 
     def run(
-        self, work: Callable[["Exchange"], None], cancel: Event | None = None
+        self, work: Callable[[Exchange], None], cancel: Event | None = None
     ) -> tuple[dict[str, Answer], str | None]:
         """Returns the answers that `work` recorded in time, and the first thing that went wrong."""
         deadline = time.monotonic() + self.limit_s
@@ -71,7 +71,7 @@ class Exchange:
             if answer is not Answer.STORED:
                 self._error = self._error or complaint
 
-    def _work(self, work: Callable[["Exchange"], None]) -> None:
+    def _work(self, work: Callable[[Exchange], None]) -> None:
         try:
             work(self)
         except Exception as error:

@@ -41,7 +41,7 @@ class HttpDestination(Destination, frozen=True, kw_only=True):
     @contextmanager
     def _post(
         self, url: str, headers: Mapping[str, str], body: bytes, name: str, exchange: Exchange
-    ) -> Iterator["Response"]:
+    ) -> Iterator[Response]:
         """Posts the named object, and gives the response with its body unread."""
         import httpx2
 

@@ -49,7 +49,7 @@ def control_id(payload: Payload) -> str:
     return f"{payload.delivery_id}-{payload.result.id}"[:20]
 
 
-def make_oru(payload: Payload, peer: "Hl7") -> bytes:
+def make_oru(payload: Payload, peer: Hl7) -> bytes:
     """The message in its MLLP frame."""
     result, status = payload.result, _status(payload)
     message = Message("ORU_R01", version=VERSION)

@@ -23,7 +23,7 @@ class Answer(Enum):
     UNSUPPORTED = auto()
 
     @classmethod
-    def from_status(cls, status: int) -> "Answer":
+    def from_status(cls, status: int) -> Answer:
         """Reads a status of C-STORE (DICOM PS3.4 B.2.3, PS3.7 C), which STOW-RS uses too."""
         if status in (0x0000, 0x0001, 0x0107, 0x0111, 0x0116) or status >> 12 == 0xB:
             return cls.STORED  # Success, a warning, or a duplicate of what it holds.
@@ -62,7 +62,7 @@ class Receipt(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         wanted = [name for name in names if name not in self.stored and name not in self.left_out]
         return sorted(wanted, key=lambda name: name in self.unanswered)
 
-    def after(self, names: Sequence[str], answers: Mapping[str, Answer], error: str | None) -> "Receipt":
+    def after(self, names: Sequence[str], answers: Mapping[str, Answer], error: str | None) -> Receipt:
         """Adds one attempt. The first of `names` carries the verdict.
 
         Nothing is given up until that one has gone in: a destination that refuses it is sick or set up

@@ -91,7 +91,7 @@ class Canvas:
     def box(self, low_xyz: ArrayLike, high_xyz: ArrayLike) -> Box:
         """The voxels between two corners, as far as they are on the canvas."""
         limits = np.maximum(np.ceil((np.array([low_xyz, high_xyz]) - _LOW_XYZ) / self._step_xyz), 0)
-        return tuple(map(slice, *limits[:, ::-1].astype(int).tolist()))
+        return tuple(map(slice, *limits[:, ::-1].astype(int).tolist(), strict=True))
 
     def fill(self, box: Box, distance_mm: Field, hu: float | Field) -> None:
         """Paint where a signed distance is negative, and in part the voxels that its surface cuts."""

@@ -23,7 +23,7 @@ class Patient(msgspec.Struct, frozen=True, kw_only=True):
     def display_name(self) -> str:
         return " ".join(filter(None, re.split("[ ^]", self.name.rstrip("^= "))))
 
-    def is_same(self, other: "Patient") -> bool:
+    def is_same(self, other: Patient) -> bool:
         """Whether the name, ID and birth date agree. Senders differ on whether they state the rest."""
         return all(getattr(self, f) == getattr(other, f) for f in ("display_name", "id", "birth_date"))
 

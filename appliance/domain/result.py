@@ -153,7 +153,7 @@ class Replaced(msgspec.Struct, frozen=True, kw_only=True):
     other_accession: bool = False
 
     @classmethod
-    def naming(cls, result: "Result", **how: bool) -> "Replaced":
+    def naming(cls, result: Result, **how: bool) -> Replaced:
         return cls(id=result.id, verdict=result.verdict, finished_at=result.finished_at, **how)
 
 
@@ -194,7 +194,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     phantom: bool = False
     notice: str = NOTICE
 
-    def emptied(self, reason: str) -> "Result":
+    def emptied(self, reason: str) -> Result:
         """A `not_assessable` for the same series, with nothing in it of what the images show."""
         series = ("study_uid", "series_uid", "accession", "slices", "phantom")
         making = ("id", "model", "model_version", "backend", "finished_at")

@@ -172,7 +172,7 @@ def _zip_members(path: Path) -> Iterator[Member]:
             yield Member(Source(path, ".zip", number), entry.filename, entry.file_size, content)
 
 
-def _tar_members(path: Path, packing: str, stream: "_Limited", limit: int) -> Iterator[Member]:
+def _tar_members(path: Path, packing: str, stream: _Limited, limit: int) -> Iterator[Member]:
     # Without `ignore_zeros`, tarfile would end in silence at a bad header, and never reach gzip's checksum.
     with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:", ignore_zeros=True) as archive:
         expanded = end = 0

@@ -17,7 +17,7 @@ class Counts(NamedTuple):
     in_concatenation: int = 0
 
     @classmethod
-    def of(cls, file: Elements) -> "Counts":
+    def of(cls, file: Elements) -> Counts:
         in_series = file.number("NumberOfSeriesRelatedInstances") or file.number("ImagesInSeries")
         if not in_series and file[_GE_CREATOR].startswith(b"GEMS_SERS_01"):
             in_series = int.from_bytes(file[_GE_COUNT][:4], "little" if file.little_endian else "big")

@@ -44,12 +44,12 @@ class Elements(dict[int, bytes]):
 
     implicit = False
     little_endian = True
-    _inherited: "Elements | None" = None
+    _inherited: Elements | None = None
 
     def __missing__(self, tag: int) -> bytes:
         return b"" if self._inherited is None else self._inherited[tag]
 
-    def overridden_by(self, values: Mapping[int, bytes]) -> "Elements":
+    def overridden_by(self, values: Mapping[int, bytes]) -> Elements:
         """These elements with some replaced, as a frame's own replace its file's. Nothing is copied."""
         merged = Elements(values)
         merged.implicit, merged.little_endian, merged._inherited = self.implicit, self.little_endian, self
@@ -103,7 +103,7 @@ class Elements(dict[int, bytes]):
         except struct.error:
             return None
 
-    def sequence(self, keyword: str) -> Iterator["Elements"]:
+    def sequence(self, keyword: str) -> Iterator[Elements]:
         """The items of a sequence. Raises `MalformedError` on reaching one that is damaged."""
         if value := self[keyword_dict[keyword]]:
             parser = Parser(BytesIO(value), little_endian=self.little_endian)

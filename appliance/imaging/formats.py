@@ -75,6 +75,6 @@ def _signatures(head: bytes) -> dict[str, str]:
 
     try:
         matches = puremagic.magic_string(head)
-    except (puremagic.PureError, ValueError):
+    except puremagic.PureError, ValueError:
         return {}
     return {match.extension: match.mime_type for match in matches if match.confidence >= _LEAST_CONFIDENCE}

@@ -61,18 +61,18 @@ class Grid:
         index = np.rint(self.to_index(point_lps)).clip(0, np.subtract(self.shape_zyx, 1))
         return tuple(index.astype(np.intp).T)
 
-    def crop(self, region: tuple[slice, ...]) -> "Grid":
+    def crop(self, region: tuple[slice, ...]) -> Grid:
         """The grid of a box of voxels, which may reach outside this one."""
         z, y, x = (int(axis.stop - axis.start) for axis in region)
         affine = self.affine.copy()
         affine[:3, 3] = self.to_lps([axis.start for axis in region])
         return Grid((z, y, x), affine)
 
-    def turned(self, turn: Floats) -> "Grid":
+    def turned(self, turn: Floats) -> Grid:
         """The same voxels, moved in patient space by a 4 x 4 matrix."""
         return Grid(self.shape_zyx, turn @ self.affine)
 
-    def index_map(self, other: "Grid") -> Floats:
+    def index_map(self, other: Grid) -> Floats:
         """The 4 x 4 matrix that takes this grid's indices to `other`'s."""
         return np.asarray(np.linalg.solve(other.affine, self.affine), np.float64)
 
@@ -81,7 +81,7 @@ class Grid:
         corners = self._corners_lps()
         return corners.min(axis=0), corners.max(axis=0)
 
-    def region_around(self, other: "Grid") -> tuple[slice, ...]:
+    def region_around(self, other: Grid) -> tuple[slice, ...]:
         """The box of this grid's voxels that comes nearest to holding `other`."""
         return tuple(slice(int(i.min()), int(i.max()) + 1) for i in self.nearest_voxels(other._corners_lps()))
 

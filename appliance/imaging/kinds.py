@@ -74,7 +74,7 @@ class Traits:
     described_as: Refusal | None = None
 
     @staticmethod
-    def of(file: Elements) -> "Traits":
+    def of(file: Elements) -> Traits:
         keywords = ("ImageType", "ConvolutionKernel", "SeriesDescription", "AcquisitionType", "ScanOptions")
         rescaled = file.word("BitsAllocated") == 16 and bool(file.raw("RescaleIntercept"))
         return _traits(rescaled, *(file.code(keyword).upper() for keyword in keywords))

@@ -87,7 +87,7 @@ class Plane:
         xl, xp, _, yl, yp, _ = self.cosines
         return math.degrees(math.acos(min(abs(xl * yp - xp * yl), 1)))
 
-    def matches(self, other: "Plane") -> bool:
+    def matches(self, other: Plane) -> bool:
         pairs = zip(self.spacing_yx_mm + self.cosines, other.spacing_yx_mm + other.cosines, strict=True)
         return self.shape_yx == other.shape_yx and all(abs(a - b) < ROUNDING for a, b in pairs)
 
@@ -110,7 +110,7 @@ class PassTags(NamedTuple):
     trigger_delay_ms: float
 
     @classmethod
-    def of(cls, image: Elements) -> "PassTags":
+    def of(cls, image: Elements) -> PassTags:
         return cls(
             _finite(image.binary("NominalPercentageOfCardiacPhase", "f")),
             image.binary("TemporalPositionIndex", "L") or image.number("TemporalPositionIdentifier") or 0,

@@ -36,7 +36,7 @@ class Study:
     values: tuple[bytes, ...] = (b"",) * len(KEYWORDS)
 
     @classmethod
-    def of(cls, file: Elements) -> "Study":
+    def of(cls, file: Elements) -> Study:
         return _shared(tuple(map(file.raw, KEYWORDS)))
 
     @cached_property

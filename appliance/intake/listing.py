@@ -24,7 +24,7 @@ class Version(NamedTuple):
     changed_ns: int
 
     @classmethod
-    def of(cls, status: os.stat_result) -> "Version":
+    def of(cls, status: os.stat_result) -> Version:
         return cls(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Set
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -28,7 +28,6 @@ OPEN = "state IN ('pending', 'sending', 'recalled')"
 #: An alert that is withheld has moved to the corrected patient's study.
 UNACKNOWLEDGED = "studies.verdict = 'suspected' AND acknowledged_at IS NULL AND withheld ISNULL"
 
-State = TypeVar("State", SeriesState, DeliveryState)
 _TABLES: dict[type, tuple[str, Mapping[Any, Set[Any]]]] = {
     SeriesState: ("series", SERIES_TRANSITIONS),
     DeliveryState: ("deliveries", DELIVERY_TRANSITIONS),
@@ -119,7 +118,9 @@ def transaction(db: sqlite3.Connection) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-def move(db: sqlite3.Connection, row_id: int, old: State, new: State) -> None:
+def move[State: (SeriesState, DeliveryState)](
+    db: sqlite3.Connection, row_id: int, old: State, new: State
+) -> None:
     """Changes the state of a series or a delivery by compare-and-set. Nothing else writes a state."""
     table, transitions = _TABLES[type(old)]
     if new is old:

@@ -69,7 +69,7 @@ def _shade(grid: Grid, mask: Array, colour: tuple[int, int, int], fading: float)
     rgba = np.zeros((*depth.shape, 4), np.uint8)
     rgba[z, x, :3] = (np.outer((0.4 + 0.65 * lit) * near, colour) + 45 * lit[:, None] ** 24).clip(0, 255)
     rgba[z, x, 3] = 255
-    return grid.crop(tuple(map(slice, low, high))), Image.fromarray(rgba[::-1])
+    return grid.crop(tuple(map(slice, low, high, strict=True))), Image.fromarray(rgba[::-1])
 
 
 def _normals(box: Array, surface_zyx: tuple[Array, ...]) -> Floats:

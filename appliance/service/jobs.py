@@ -5,16 +5,13 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Concatenate, Protocol
 
 from appliance.domain.about import About
 from appliance.domain.images import Place
 from appliance.domain.result import Files, Result
 from appliance.imaging.series import Series
 from appliance.imaging.slices import Slice
-
-Arguments = ParamSpec("Arguments")
-Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ OpenJobs = Callable[[], AbstractContextManager[Jobs]]
 class Submit(Protocol):
     """Has one of the methods of `Jobs` called in the worker: `submit(Jobs.analyse, series)`."""
 
-    def __call__(
+    def __call__[**Arguments, Answer](
         self,
         job: Callable[Concatenate[Jobs, Arguments], Answer],
         /,

@@ -43,7 +43,7 @@ _PER_STEP = 200
 
 
 class ShadowJobs:
-    def __init__(self, analyser: "Analyser") -> None:
+    def __init__(self, analyser: Analyser) -> None:
         self._analyser = analyser
 
     @property

@@ -11,12 +11,12 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from operator import methodcaller
 from threading import Thread
-from typing import Any, Concatenate, Generic, TypeVar
+from typing import Any, Concatenate
 
 from appliance.domain.about import About
 from appliance.errors import ClotwatchError
 from appliance.reports.wording import describe_failure
-from appliance.service.jobs import Answer, Arguments, WorkerJobs
+from appliance.service.jobs import WorkerJobs
 from appliance.service.logs import locate, start_logging
 from engines.errors import EngineError
 
@@ -26,8 +26,6 @@ START_S = 1800
 GRACE_S = 30
 #: How often one job may crash or hang the worker.
 MAX_ATTEMPTS = 3
-
-Held = TypeVar("Held", bound=WorkerJobs)
 
 
 class WorkerLostError(ClotwatchError):
@@ -42,7 +40,7 @@ class JobError(ClotwatchError):
         self.reason, self.place, self.errno = reason, place, errno
 
 
-class Worker(Generic[Held]):
+class Worker[Held: WorkerJobs]:
     def __init__(
         self,
         open_jobs: Callable[[], AbstractContextManager[Held]],
@@ -64,7 +62,7 @@ class Worker(Generic[Held]):
         deadline = self._deadline
         return deadline is not None and time.monotonic() > deadline + GRACE_S
 
-    def submit(
+    def submit[**Arguments, Answer](
         self,
         job: Callable[Concatenate[Held, Arguments], Answer],
         /,
@@ -140,7 +138,7 @@ class Worker(Generic[Held]):
 
 
 @contextmanager
-def open_worker(
+def open_worker[Held: WorkerJobs](
     open_jobs: Callable[[], AbstractContextManager[Held]], limit_s: float
 ) -> Iterator[Worker[Held]]:
     thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="worker")
@@ -152,7 +150,7 @@ def open_worker(
         worker.kill()
 
 
-def _work(open_jobs: Callable[[], AbstractContextManager[Held]], pipe: Connection) -> None:
+def _work[Held: WorkerJobs](open_jobs: Callable[[], AbstractContextManager[Held]], pipe: Connection) -> None:
     """Runs in the worker's process. It ignores signals, so that the daemon can let it finish a series."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -163,7 +161,7 @@ def _work(open_jobs: Callable[[], AbstractContextManager[Held]], pipe: Connectio
             pipe.send(jobs.about)
             while True:
                 pipe.send((_outcome(pipe.recv(), jobs), jobs.about, jobs.needs_new_process))
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         return
     except Exception as error:
         pipe.send(
@@ -173,7 +171,7 @@ def _work(open_jobs: Callable[[], AbstractContextManager[Held]], pipe: Connectio
         )
 
 
-def _outcome(job: Callable[[Held], object], jobs: Held) -> object:
+def _outcome[Held: WorkerJobs](job: Callable[[Held], object], jobs: Held) -> object:
     try:
         return job(jobs)
     except Exception as error:

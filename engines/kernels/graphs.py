@@ -76,5 +76,5 @@ def _from(sources: Vertices, count: int) -> Costs:
     return costs
 
 
-def _sparse(count: int, pairs: Array, weights: Array) -> "csr_array[np.float64]":
+def _sparse(count: int, pairs: Array, weights: Array) -> csr_array[np.float64]:
     return csr_array((weights, (pairs[0], pairs[1])), shape=(count, count))

@@ -4,7 +4,6 @@ An `index_map` is the 4 x 4 matrix that takes a target index (z, y, x, 1) to a s
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +12,8 @@ from engines.arrays import Array, array_module, ndimage_module, on_gpu
 from engines.kernels.launch import by_value, launch
 from engines.kernels.separable import EDGE_TOLERANCE, OUTSIDE_HU, is_separable, resample_separable
 
-IndexMap: TypeAlias = NDArray[np.float64]
-Windows: TypeAlias = Sequence[tuple[float, float]]
+type IndexMap = NDArray[np.float64]
+type Windows = Sequence[tuple[float, float]]
 
 
 def resample(hu: Array, index_map: IndexMap, shape_zyx: tuple[int, ...]) -> Array:

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -13,7 +13,6 @@ from export.commands.export import export, write_model
 WIDTHS = {"synthesis": 8, "paper": 32}
 FOLDS = 2
 
-T = TypeVar("T")
 Seeds = Annotated[
     Path | None,
     Option(
@@ -132,7 +131,7 @@ def _validate_folds(run: Path, files: dict[str, Path]) -> None:
     write_validation(validation, run)
 
 
-def _less(by_name: dict[str, T], leave_out: list[str]) -> dict[str, T]:
+def _less[T](by_name: dict[str, T], leave_out: list[str]) -> dict[str, T]:
     if unknown := sorted(set(leave_out) - by_name.keys()):
         raise InputError(f"there is no case named {unknown[0]} to leave out; check --leave-out")
     return {name: by_name[name] for name in sorted(by_name) if name not in leave_out}

@@ -5,17 +5,14 @@ from contextlib import suppress
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import msgspec
 
 from appliance.storage import make_private_folder, write_atomically
 from engines.model import Model
 
-Entry = TypeVar("Entry")
 
-
-class Journal(Generic[Entry]):
+class Journal[Entry]:
     def __init__(self, out: Path, kind: type[Entry]) -> None:
         self._folder, self._kind, self._release = out / "journal", kind, version("clotwatch")
         make_private_folder(self._folder)
@@ -34,7 +31,7 @@ class Journal(Generic[Entry]):
     def get(self, key: str) -> Entry | None:
         try:
             return msgspec.msgpack.decode((self._folder / key).read_bytes(), type=self._kind)
-        except (FileNotFoundError, msgspec.DecodeError):
+        except FileNotFoundError, msgspec.DecodeError:
             return None
 
     def put(self, key: str, entry: Entry) -> None:

@@ -16,7 +16,7 @@ StepCost = Callable[[Nodes, Nodes, NDArray[np.intp]], NDArray[np.floating]]
 _FORWARD_STEPS = np.array([step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)])
 
 
-def voxel_graph(mask: Mask, cost: StepCost) -> "csr_array[np.float64]":
+def voxel_graph(mask: Mask, cost: StepCost) -> csr_array[np.float64]:
     """Joins each voxel to its 26 neighbours, in one direction. Nodes are in the order of `np.argwhere`."""
     voxels = np.argwhere(mask) + 1
     node_at = np.full(np.add(mask.shape, 2), -1, np.int32)

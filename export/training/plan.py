@@ -42,7 +42,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     def seen_cases(self) -> tuple[str, ...]:
         return tuple(sorted({*self.cases, *self.inherited_cases}))
 
-    def crediting(self, credit: Iterable[str]) -> "Plan":
+    def crediting(self, credit: Iterable[str]) -> Plan:
         """With these credits, and with the cases and credits of what it starts from."""
         cases: tuple[str, ...] = ()
         if is_run(self.start_from):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -18,8 +18,6 @@ PHANTOM_WEIGHT = 0.3
 
 #: Kinds of points, each with its share.
 Places = list[tuple[float, np.ndarray]]
-#: What a task keeps of a scan on the training device.
-Source = TypeVar("Source")
 
 
 def choose_places(rng: np.random.Generator, places: Places, count: int) -> np.ndarray:
@@ -51,7 +49,9 @@ class Patches(NamedTuple):
 
 
 @dataclass(frozen=True)
-class TrainingTask(ABC, Generic[Source]):
+class TrainingTask[Source](ABC):
+    """`Source` is what the task keeps of a scan on the training device."""
+
     #: How many of the latest scenes are kept to cut patches from, and how many of those one batch draws on.
     pool_scenes: ClassVar[int] = 8
     scenes_per_batch: ClassVar[int] = 4

@@ -3,7 +3,8 @@
 import multiprocessing
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
+from contextlib import suppress
 from queue import Empty
 from typing import Any
 
@@ -27,14 +28,15 @@ def run_jobs(jobs: Sequence[Job], device: torch.device, on_progress: Progress) -
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(workers, context, max_tasks_per_child=1) as pool:
         reports = manager.Queue()
-        running = [pool.submit(_run_job, job, reports) for job in jobs]
-        while not all(future.done() for future in running):
-            try:
+        running = {pool.submit(_run_job, job, reports) for job in jobs}
+        while running:
+            with suppress(Empty):
                 on_progress(*reports.get(timeout=1))
-            except Empty:
-                continue
-        for future in running:
-            future.result()
+            ended, running = wait(running, timeout=0)
+            if failure := next(filter(None, (future.exception() for future in ended)), None):
+                # The others go on from their checkpoints when the command is repeated.
+                pool.terminate_workers()
+                raise failure
 
 
 def _room_for_jobs(device: torch.device) -> int:

@@ -89,7 +89,7 @@ def scores_by_label(studies: Sequence[ScoredStudy]) -> tuple[list[float], list[f
 def roc_points(sick: Sequence[float], well: Sequence[float]) -> tuple[RocPoint, ...]:
     thresholds = np.unique([*sick, *well])[::-1]
     above = [(len(scores) - np.searchsorted(np.sort(scores), thresholds)).tolist() for scores in (sick, well)]
-    return tuple(map(RocPoint, thresholds.tolist(), *above))
+    return tuple(map(RocPoint, thresholds.tolist(), *above, strict=True))
 
 
 def auc_interval(auc: float, sick: int, well: int) -> tuple[float, float]:

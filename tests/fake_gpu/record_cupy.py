@@ -24,7 +24,7 @@ def keywords(member):
         return []
     try:
         return [name for name in inspect.signature(member).parameters if name != "self"]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         # Compiled functions give their signature in the first line of their docstring.
         return re.findall(r"(\w+)=", (member.__doc__ or "").strip().partition("\n")[0])
 

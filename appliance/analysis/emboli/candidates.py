@@ -58,7 +58,7 @@ class Embolus:
         """The point that its pictures are centred on, and whose slice its reports name."""
         return self.proximal_mm or self.finding.point_mm
 
-    def turned(self, turn: Floats) -> "Embolus":
+    def turned(self, turn: Floats) -> Embolus:
         proximal_mm = self.proximal_mm and _turn_point(self.proximal_mm, turn)
         return Embolus(turn_finding(self.finding, turn), self.grid.turned(turn), self.mask, proximal_mm)
 

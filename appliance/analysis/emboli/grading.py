@@ -78,7 +78,7 @@ def _describe(candidate: Candidate, place: Place | None, search: Search) -> Embo
     low, high = voxels.min(axis=0), voxels.max(axis=0) + 1
     mask = np.zeros(high - low, bool)
     mask[tuple((voxels - low).T)] = True
-    box = grid.crop(tuple(map(slice, low, high)))
+    box = grid.crop(tuple(map(slice, low, high, strict=True)))
     point_lps = grid.to_lps(candidate.point_zyx)
     if place:
         site = place.site

@@ -36,13 +36,13 @@ class Survey:
     grid: Grid
 
     @classmethod
-    def of(cls, volume: Volume) -> "Survey":
+    def of(cls, volume: Volume) -> Survey:
         z = max(round(_SECTION_STEP_MM / volume.grid.spacing_mm[0]), 1)
         hu, (y, x) = sections.coarsen(volume.hu[::z], volume.grid.spacing_mm[1:].tolist())
         depth, rows, columns = hu.shape
         return cls(hu.copy(), Grid((depth, rows, columns), volume.grid.affine * [z, y, x, 1]))
 
-    def turned(self, turn: Floats) -> "Survey":
+    def turned(self, turn: Floats) -> Survey:
         return Survey(self.hu, self.grid.turned(turn))
 
     @cached_property

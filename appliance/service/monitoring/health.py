@@ -77,7 +77,7 @@ class Health(msgspec.Struct, frozen=True):
 def read_health(state: Path) -> Health:
     try:
         beat = msgspec.json.decode((state / HEALTH_NAME).read_bytes(), type=Beat)
-    except (FileNotFoundError, msgspec.DecodeError):
+    except FileNotFoundError, msgspec.DecodeError:
         beat = None
     if not is_claimed(state):
         return Health(Liveness.STOPPED, beat, (_stopped(beat),))

@@ -48,7 +48,7 @@ def keeps(new, old):
     if isinstance(old, dict):
         return all(keeps(new[key], value) for key, value in old.items() if key != "daemon")
     if isinstance(old, list):
-        return len(new) == len(old) and all(map(keeps, new, old))
+        return len(new) == len(old) and all(map(keeps, new, old, strict=True))
     return new == old
 
 
