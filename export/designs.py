@@ -1,10 +1,10 @@
 """The networks of each method: their shape, and how the appliance feeds them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import nn
 
-from appliance.analysis.anatomy.structures import PARTS
+from appliance.analysis.anatomy.structures import PARTS, Structure
 from engines.model import NetworkSpec, Slicing
 from export.network import Network, Probabilities, UNet
 from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM
@@ -100,6 +100,8 @@ SPECIALIST = Design(
     outputs=("embolus",),
 )
 DESIGNS = (ANATOMY, DETECTOR, SPECIALIST)
+#: What a run of release 0.1.0 holds: no heart chambers, and no specialist.
+FORMAT_1_DESIGNS = (replace(ANATOMY, outputs=ANATOMY.outputs[: len(Structure) - 1]), DETECTOR)
 
 
 def slice_design(slicing: Slicing, width: int) -> Design:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from appliance.analysis.anatomy.structures import ARTERIES, LUNGS, Part, Structure, split_parts
+from appliance.analysis.masks import box_around
 from appliance.analysis.quality.contrast import OPACIFIED_HU
 from appliance.demo.phantom import make_phantom
 from appliance.imaging.grid import Grid
@@ -100,8 +101,8 @@ def _pack(
 
 
 def _chest_grid(body: Grid, body_labels: Labels) -> Grid:
-    """Every third of its voxels is one of the body's, so that what is painted in one shows in the other."""
-    box = ndimage.find_objects(np.isin(body_labels, LUNGS).view(np.uint8))[0]
+    """Every third of its voxels is one of the body's, so that the two share their labels."""
+    box = box_around(np.isin(body_labels, LUNGS))
     low = np.maximum([axis.start - _MARGIN for axis in box], 0)
     high = np.minimum([axis.stop + _MARGIN for axis in box], body.shape_zyx) - 1
     return Grid.upright(body.to_lps(low), body.to_lps(high), CHEST_SPACING_MM)

@@ -198,7 +198,7 @@ def commission(
         Path | None, typer.Option(metavar="DIR", help="Only write the phantom here, to send by other means.")
     ] = None,
 ) -> None:
-    """Send a phantom with clots through the running service to every destination. It pages."""
+    """Send a phantom with clots through the running service, as a real alert goes. It pages."""
     from appliance.cli.commission import commission
 
     raise typer.Exit(commission(config, save=save))

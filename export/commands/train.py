@@ -55,7 +55,7 @@ def train(
     ] = None,
     length: Annotated[float, Option(min=0, help="A multiple of the usual number of steps.")] = 1.0,
     minutes: Annotated[
-        float | None, Option(min=0.01, help="Train each network for this long, whatever the steps.")
+        float | None, Option(min=0.01, help="Train the detector this long, and the others for less.")
     ] = None,
     folds: Annotated[
         int | None,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from appliance.analysis.masks import box_around
 from appliance.errors import InputError
 from appliance.imaging.grid import Grid
 from appliance.imaging.image_files import Image, read_image
@@ -65,7 +66,7 @@ def _place(mask: Image, grid: Grid) -> NDArray[np.bool_]:
     source, placed = mask.voxels > 0, np.zeros(grid.shape_zyx, bool)
     if not source.any():
         return placed
-    box = ndimage.find_objects(source.view(np.uint8))[0]
+    box = box_around(source)
     region = grid.region_around(mask.grid.crop(tuple(slice(axis.start - 1, axis.stop + 1) for axis in box)))
     target = grid.crop(region)
     placed[region] = ndimage.affine_transform(

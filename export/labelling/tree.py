@@ -1,6 +1,7 @@
 """The centrelines of a vessel tree, along which clots are grown."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +21,8 @@ class Tree:
     So a node and all beyond it are the run `node : end[node]`, and its vessel goes on at `node + 1`.
     """
 
-    index_zyx: NDArray[np.int16]
+    #: Whole numbers in a pack, and fractions once the tree has been moved to another grid.
+    index_zyx: NDArray[Any]
     radius_mm: Image
     hu: Image
     #: The length of the path from the root.

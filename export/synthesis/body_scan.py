@@ -5,11 +5,11 @@ from typing import Self
 
 import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
 
 from appliance.analysis.anatomy.segmentation import SOLID_HU
 from appliance.analysis.anatomy.structures import ARTERIES, LUNGS, PARTS, Chamber, Part, Structure
+from appliance.analysis.masks import box_around
 from appliance.analysis.quality.contrast import BLOOD_HU
 from export.synthesis.fields import blur, grow
 
@@ -49,7 +49,7 @@ class Thorax:
 
     @classmethod
     def of(cls, hu: Tensor, parts: Tensor, device: torch.device) -> Self:
-        tight = ndimage.find_objects((parts > 0).byte().numpy())[0]
+        tight = box_around((parts > 0).numpy())
         box = tuple(slice(max(axis.start - _MARGIN, 0), axis.stop + _MARGIN) for axis in tight)
         hu, parts = hu[box], parts[box]
 

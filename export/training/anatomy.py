@@ -122,7 +122,7 @@ def _swollen(grid: Tensor, like: Tensor, middle_zyx: np.ndarray, swelling: float
     middle, scale = upload([((2 * middle_zyx + 1) / sides - 1)[::-1], sides[::-1] / 2], grid.device)
     offset = grid - middle
     squares = offset.square() @ (scale / _SWELLING_VOXELS).square()
-    return grid - swelling * offset * torch.exp(-squares.clamp(max=40) / 2)[..., None]
+    return torch.sub(grid, offset * torch.exp(-squares.clamp(max=40) / 2)[..., None], alpha=swelling)
 
 
 def _field_of_view(rng: np.random.Generator, count: int, side: int, device: torch.device) -> Tensor:

@@ -7,7 +7,7 @@ import msgspec
 
 from appliance.errors import InputError
 from engines.model import load_model
-from export.designs import Design, designs_of
+from export.designs import FORMAT_1_DESIGNS, Design, designs_of
 from export.training.schedule import Schedule
 
 PLAN_NAME = "plan.json"
@@ -26,7 +26,7 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
     credit: tuple[str, ...] = ()
     start_from: str | None
     seed: int
-    #: A multiple of the usual number of steps; or else the time that each network gets.
+    #: A multiple of the usual number of steps; or else the time that the detector gets.
     length: float = 1.0
     minutes: float | None = None
     #: By task, for training on synthetic clots. They are those of the device that began the run.
@@ -36,7 +36,12 @@ class Plan(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def designs(self) -> tuple[Design, ...]:
-        return designs_of(self.method, self.width)
+        return FORMAT_1_DESIGNS if self.is_of_format_1 else designs_of(self.method, self.width)
+
+    @property
+    def is_of_format_1(self) -> bool:
+        """Whether it is a run of the default method that release 0.1.0 made."""
+        return self.schedules.keys() == {design.name for design in FORMAT_1_DESIGNS}
 
     @property
     def seen_cases(self) -> tuple[str, ...]:

@@ -110,7 +110,7 @@ class SpecialistTask(TrainingTask[NativeSource]):
     def _choose_pose(self, rng: np.random.Generator, source: NativeSource) -> np.ndarray:
         """The matrix that takes a part's indices to the chest's."""
         landmarks = source.chest.landmarks
-        places = [
+        places: Places = [
             (0.75, landmarks.arteries.index_zyx[choose_nodes(rng, landmarks.arteries, 1, BLOOD_HU)]),
             (0.12, source.false_alarms.points_zyx),
             (0.15, landmarks.clot_zyx),
@@ -143,7 +143,7 @@ def _kinds_of_voxel(part: SourceScan, hu: Tensor, clot: Tensor, clear: Tensor) -
 
 
 def _jittered(rng: np.random.Generator, points_zyx: np.ndarray) -> np.ndarray:
-    return np.repeat(points_zyx, 8, axis=0) + rng.normal(0, 1, (8 * len(points_zyx), 3))
+    return rng.normal(np.repeat(points_zyx, 8, axis=0), 1)
 
 
 def _sift(wanted: list[tuple[float, int, np.ndarray]], kinds: Tensor) -> Places:
