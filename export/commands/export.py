@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 #: That of the multi-axial paper's Table 1.
 PAPER_CUT_OFF = 0.75
+#: A model without a specialist keeps the score of release 0.1.0, for which this was chosen.
+FORMAT_1_OPERATING_POINT = 0.93
 
 
 def export(
@@ -64,6 +66,8 @@ def _operating_point(run: Path) -> float:
     plan = read_plan(run)
     if plan.epochs is not None:
         return PAPER_CUT_OFF
+    if plan.is_of_format_1:
+        return FORMAT_1_OPERATING_POINT
     point = load_model(plan.method).manifest.operating_point
     print(f"No fold of this run has been scored, so it takes the shipped model's operating point, {point}.")
     return point
