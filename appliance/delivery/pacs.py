@@ -55,7 +55,8 @@ class Pacs(Destination, frozen=True, kw_only=True):
         from pynetdicom import AE, evt
 
         def adopt(event: Any) -> None:
-            exchange.adopt(event.assoc.dul.socket.socket)
+            if connection := event.assoc.dul.socket.socket:
+                exchange.adopt(connection)
 
         entity = AE(self.our_ae_title)
         # Later than the deadline: these only end the threads of an exchange that was cut.
@@ -77,5 +78,8 @@ class Pacs(Destination, frozen=True, kw_only=True):
             raise DeliveryError(f"it cannot be reached at {self.host}:{self.port}; check those, and `tls`")
         try:
             yield association
-        finally:
-            association.release()
+        except Exception:
+            # A release would wait for an answer from a PACS that may have gone.
+            association.abort()
+            raise
+        association.release()

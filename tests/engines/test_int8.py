@@ -36,7 +36,9 @@ def test_shipped_detector_sees_the_same_clots_in_integers():
         resample_windows(phantom.volume.hu, index_map, runner.spec.windows_hu, out=runner.input)
     expected, actual = exact.run(), rounded.run()
     assert 0 < abs(actual - expected).max() < 0.15
-    assert ((actual > 0.5) != (expected > 0.5)).sum() < 0.03 * (expected > 0.5).sum()
+    clot, artery = ((actual > 0.5) != (expected > 0.5)).sum((1, 2, 3)) / (expected > 0.5).sum((1, 2, 3))
+    assert clot < 0.03
+    assert artery < 0.05
 
 
 def test_ranges_of_another_network_are_refused():

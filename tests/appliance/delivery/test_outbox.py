@@ -64,5 +64,6 @@ def test_study_goes_in_by_storescu_and_its_results_reach_a_pacs_that_was_down(tm
             (study,) = orthanc.get("studies")
             series = orthanc.get(f"studies/{study}/series")
     counts = {each["MainDicomTags"]["Modality"]: len(each["Instances"]) for each in series}
-    assert counts == {"CT": 1, "OT": 1 + len(row["findings"]), "SEG": 1, "SR": 1}
+    # The summary and the calipers have a page each.
+    assert counts == {"CT": 1, "OT": 2 + len(row["findings"]), "SEG": 1, "SR": 1}
     assert [page["verdict"] for page in heard] == ["suspected"]

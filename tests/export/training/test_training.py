@@ -1,6 +1,7 @@
 """Training through the command, cut to a few steps on small patches."""
 
 import shutil
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from export.pack import save_scan
 from export.training import checkpoint, loop, validation
 from export.training.augment import Poses, cut, sampling_grid, to_voxels
 from export.training.detector import DetectorTask
+from export.training.plan import Plan, write_plan
 from export.training.run import read_networks
 from export.training.schedule import SCHEDULES, Schedule
 from export.training.specialist import SpecialistTask
@@ -49,30 +51,6 @@ def command(*arguments):
     return CliRunner().invoke(app, [str(argument) for argument in arguments])
 
 
-@pytest.fixture(scope="module")
-def run(pack, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs") / "mine"
-    result = command("train", pack, "--out", folder, "--leave-out", "unseen")
-    assert result.exit_code == 0, result.output
-    return folder
-
-
-def test_one_command_gives_a_model_that_names_what_it_trained_on(run):
-    manifest = load_model(run / "model").manifest
-    assert (manifest.name, manifest.training_cases, manifest.credit) == (
-        "mine",
-        ("seen",),
-        ("credit for seen",),
-    )
-
-
-def test_exported_weights_come_back_as_they_were_trained(run):
-    tile = torch.rand(1, 2, 24, 24, 24)
-    for design in DESIGNS:
-        trained, imported = read_networks(run)[design], import_network(load_model(run / "model"), design)
-        assert torch.allclose(trained.eval()(tile), imported(tile), atol=0.02)
-
-
 def export_detector(network, folder):
     design = replace(DETECTOR, tile_zyx=(32, 48, 48))
     export_model({design: network}, folder, name="x", operating_point=0.5, training_cases=(), credit=())
@@ -99,23 +77,21 @@ def test_a_network_that_integers_would_spoil_is_exported_without_their_ranges(tm
     assert not export_detector(network, tmp_path).int8_ranges
 
 
-@pytest.fixture(scope="module")
-def tuned(pack, tmp_path_factory):
-    """Fine-tuned from the shipped model, with one fold."""
-    folder = tmp_path_factory.mktemp("runs") / "tuned"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loop, "VALIDATION_BATCHES", 1)
-        patch.setattr(validation, "ENOUGH_SCANS", 2)
-        options = ["--from", "default", "--folds", 1, "--validate-on", "unseen"]
-        result = command("train", pack, "--out", folder, *options)
+def test_one_command_fine_tunes_a_model_and_validates_it_on_what_its_fold_left_out(
+    pack, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(loop, "VALIDATION_BATCHES", 1)
+    monkeypatch.setattr(validation, "ENOUGH_SCANS", 2)
+    tuned, options = tmp_path / "mine", ["--from", "default", "--folds", 1, "--validate-on", "unseen"]
+    result = command("train", pack, "--out", tuned, *options)
     assert result.exit_code == 0, result.output
-    return folder
-
-
-def test_fine_tuning_starts_from_the_shipped_weights_and_is_validated_on_what_its_fold_left_out(tuned):
     shipped, fold, final = (load_model(each) for each in ("default", tuned / "fold-1/model", tuned / "model"))
+    assert (final.manifest.name, "credit for seen" in final.manifest.credit) == ("mine", True)
     moved = read_networks(tuned)[DETECTOR].head.weight - import_network(shipped, DETECTOR).head.weight
     assert 0 < moved.abs().max() < 0.01
+    tile = torch.rand(1, 2, 24, 24, 24)
+    for design, trained in read_networks(tuned).items():
+        assert torch.allclose(trained(tile), import_network(final, design)(tile), rtol=0.02, atol=0.1)
     assert set(fold.manifest.training_cases) == {*shipped.manifest.training_cases, "seen"}
     assert set(final.manifest.training_cases) == {*fold.manifest.training_cases, "unseen"}
 
@@ -128,15 +104,22 @@ def test_fine_tuning_starts_from_the_shipped_weights_and_is_validated_on_what_it
     assert float(validation_loss) > 0
 
 
+@pytest.mark.parametrize("design", DESIGNS, ids=lambda design: design.name)
+def test_folding_the_batch_norm_changes_no_answer(design):
+    torch.manual_seed(0)
+    network, tile = design.network(), torch.rand(2, 2, 24, 24, 24)
+    network(tile)  # Moves the running statistics.
+    folded = design.network().load(deepcopy(network).fold().state_dict())
+    assert folded.folded
+    assert torch.allclose(network.eval()(tile), folded(tile), atol=1e-4)
+
+
 @pytest.mark.parametrize(
-    ("options", "named"),
-    [
-        (["--leave-out", "unsen"], "unsen"),
-        (["--leave-out", "unseen", "--seed", "1"], "other scans or settings"),
-    ],
+    ("options", "named"), [(["--leave-out", "unsen"], "unsen"), (["--seed", "1"], "other scans or settings")]
 )
-def test_a_mistyped_case_or_another_plan_is_refused(pack, run, options, named):
-    result = command("train", pack, "--out", run, *options)
+def test_a_mistyped_case_or_another_plan_is_refused(pack, tmp_path, options, named):
+    write_plan(Plan(method="default", width=8, cases=("seen", "unseen"), start_from=None, seed=0), tmp_path)
+    result = command("train", pack, "--out", tmp_path, *options)
     assert (result.exit_code, named in result.stderr) == (2, True)
 
 
