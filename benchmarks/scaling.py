@@ -38,8 +38,11 @@ def resized(volume, shape_zyx):
 
 
 def repeated(volume, times):
-    """Every other copy is upside down, so that the slices run on without a break."""
-    hu = np.concatenate([volume.hu[:: (-1) ** copy] for copy in range(times)])
+    """Every other copy is upside down, so that the slices run on without a break.
+
+    Each is 1 HU brighter than the last, or the reader would refuse its slices as duplicates.
+    """
+    hu = np.concatenate([volume.hu[:: (-1) ** copy] + copy for copy in range(times)])
     return replace(volume, hu=hu, grid=Grid(hu.shape, volume.grid.affine))
 
 
