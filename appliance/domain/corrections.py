@@ -119,11 +119,12 @@ def _twins(history: History, series: SeriesRecord) -> list[SeriesRecord]:
 def _came_again(earlier: SeriesRecord, later: SeriesRecord) -> bool:
     if len(earlier.images) >= NEARLY_ALL * _size(earlier):
         return came_again(earlier.images, later.images)
-    # Its images could not be read, or came before the ledger kept them. Both UIDs and a count must do.
+    # Some of its images could not be read or came before the ledger kept them, or its alert rests on more
+    # than it was sent. A count must then do, with both UIDs or with those images that are known.
     last = max((image.arrived for image in earlier.images.values()), default=0)
+    same_uids = (earlier.study_uid, earlier.series_uid) == (later.study_uid, later.series_uid)
     return (
-        (earlier.study_uid, earlier.series_uid) == (later.study_uid, later.series_uid)
-        and is_unique(earlier.series_uid)
+        ((same_uids and is_unique(earlier.series_uid)) or came_again(earlier.images, later.images))
         and sum(image.arrived > last for image in later.images.values()) >= NEARLY_ALL * _size(earlier)
         and not contradict(earlier.images, later.images)
     )

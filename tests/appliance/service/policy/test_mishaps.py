@@ -176,6 +176,17 @@ def test_name_that_is_put_back_takes_its_images_from_every_other(ward):
     assert [entry.replaced_by for entry in ward.entries] == [None, 1, 1]
 
 
+def test_correction_is_put_back_though_its_alert_rests_on_more_images_than_it_was_sent(ward):
+    ward.store(CLOT, "first", WHOLE[2:], "released")
+    ward.analyse()
+    ward.store(CLOT, "other study", WHOLE[2:], "open")
+    ward.wait(1)
+    for slices in (WHOLE[:8], WHOLE):
+        ward.store(CLOT, "first", slices, "released")
+        ward.analyse()
+    assert [entry.replaced_by for entry in ward.entries] == [None, 1]
+
+
 @pytest.mark.parametrize(
     ("rule", "mishap", "arguments"),
     [
