@@ -187,6 +187,16 @@ def test_correction_is_put_back_though_its_alert_rests_on_more_images_than_it_wa
     assert [entry.replaced_by for entry in ward.entries] == [None, 1]
 
 
+@pytest.mark.xfail(raises=BrokenRuleError, strict=True, reason="a known gap in rule 6; see docs/alerts.md")
+def test_refuted_alert_is_withdrawn_though_two_series_were_corrected_in_opposite_ways(ward):
+    ward.copy(ARTEFACT, "first", WHOLE[:1])
+    ward.settle()
+    for scan, identity in ((STRANGER, "renamed"), (ARTEFACT, "renamed"), (STRANGER, "first")):
+        ward.copy(scan, identity)
+        ward.wait(1)
+    ward.settle()
+
+
 @pytest.mark.parametrize(
     ("rule", "mishap", "arguments"),
     [
