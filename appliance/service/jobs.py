@@ -5,13 +5,16 @@ from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Concatenate, Protocol
+from typing import TYPE_CHECKING, Concatenate, Protocol
 
 from appliance.domain.about import About
 from appliance.domain.images import Place
 from appliance.domain.result import Files, Result
 from appliance.imaging.series import Series
 from appliance.imaging.slices import Slice
+
+if TYPE_CHECKING:
+    from appliance.pipeline import Analyser
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,21 @@ class WorkerJobs(Protocol):
     @property
     def needs_new_process(self) -> bool:
         """Whether this process has lost the GPU for good, and has no series in hand."""
+
+
+class AnalyserJobs:
+    """The base of jobs that are done with one analyser, which answers the worker's questions."""
+
+    def __init__(self, analyser: Analyser) -> None:
+        self._analyser = analyser
+
+    @property
+    def about(self) -> About:
+        return self._analyser.about
+
+    @property
+    def needs_new_process(self) -> bool:
+        return self._analyser.needs_new_process
 
 
 class Jobs(WorkerJobs, Protocol):

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from appliance.analysis.evidence import Analysis, Evidence
-from appliance.domain.about import About
 from appliance.domain.result import Files, Result
 from appliance.imaging.preload import Preloader
 from appliance.imaging.reader import read_volume
@@ -15,25 +14,22 @@ from appliance.imaging.slices import Slice
 from appliance.intake.images import place_of
 from appliance.pipeline import Analyser, open_analyser
 from appliance.reports.outputs import write_outputs
-from appliance.service.jobs import Jobs, Outcome
+from appliance.service.jobs import AnalyserJobs, Jobs, Outcome
 from appliance.service.logs import locate
 
 log = logging.getLogger(__name__)
 
 
-class PipelineJobs:
+class PipelineJobs(AnalyserJobs):
     def __init__(self, analyser: Analyser, *, nifti: bool) -> None:
-        self._analyser, self._nifti = analyser, nifti
+        super().__init__(analyser)
+        self._nifti = nifti
         self._preloader = Preloader()
         self._latest: Analysis | None = None
 
     @property
-    def about(self) -> About:
-        return self._analyser.about
-
-    @property
     def needs_new_process(self) -> bool:
-        return self._analyser.needs_new_process and self._latest is None
+        return super().needs_new_process and self._latest is None
 
     def preload(self, images: list[Slice]) -> None:
         self._preloader.preload(images)

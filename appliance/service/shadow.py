@@ -12,9 +12,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-from appliance.domain.about import About
 from appliance.domain.policy import allow_for
 from appliance.domain.result import Result
 from appliance.errors import InputError
@@ -23,14 +22,12 @@ from appliance.ledger import shadows
 from appliance.ledger.database import Connection
 from appliance.ledger.shadows import Unshadowed
 from appliance.service.config import Config, Shadow
+from appliance.service.jobs import AnalyserJobs
 from appliance.service.scheduler import Scheduler
 from appliance.service.worker import JobError, Worker, open_worker
 from appliance.state import SCANS_NAME
 from engines.errors import EngineError
 from engines.model import load_model
-
-if TYPE_CHECKING:
-    from appliance.pipeline import Analyser
 
 log = logging.getLogger(__name__)
 
@@ -42,18 +39,7 @@ MAX_TRIES = 2
 _PER_STEP = 200
 
 
-class ShadowJobs:
-    def __init__(self, analyser: Analyser) -> None:
-        self._analyser = analyser
-
-    @property
-    def about(self) -> About:
-        return self._analyser.about
-
-    @property
-    def needs_new_process(self) -> bool:
-        return self._analyser.needs_new_process
-
+class ShadowJobs(AnalyserJobs):
     def analyse(self, wanted: Unshadowed, paths: list[Path]) -> Result | None:
         """None unless it saw as many images as the live model did, since the comparison would be unfair."""
         try:

@@ -9,13 +9,13 @@ from PIL import Image
 
 from appliance.analysis.emboli.candidates import Embolus
 from appliance.analysis.evidence import Analysis
-from appliance.domain.about import About
 from appliance.domain.policy import best_result
 from appliance.imaging.grid import Grid
 from appliance.imaging.series import Series
-from appliance.pipeline import Analyser, open_analyser
+from appliance.pipeline import open_analyser
 from appliance.reports import views
 from appliance.reports.pictures import draw_pictures
+from appliance.service.jobs import AnalyserJobs
 from export.validation.outcomes import DISAGREEMENTS, Outcome, agreement_of
 
 _SIDE = 384
@@ -23,18 +23,7 @@ _SIDE = 384
 _FIELDS_MM = (300, 90)
 
 
-class StudyJobs:
-    def __init__(self, analyser: Analyser) -> None:
-        self._analyser = analyser
-
-    @property
-    def about(self) -> About:
-        return self._analyser.about
-
-    @property
-    def needs_new_process(self) -> bool:
-        return self._analyser.needs_new_process
-
+class StudyJobs(AnalyserJobs):
     def judge(self, study: Sequence[Series], *, has_embolus: bool) -> tuple[Outcome, bytes | None]:
         """Gives the study's outcome by the service's policy, and a key image if it contradicts the label."""
         results, key_image = [], None
