@@ -203,12 +203,20 @@ class _Channel:
         return moved[0] if study.withheld and moved else standing
 
     def _home(self, told: Delivery) -> str | None:
-        """The study whose result will replace the delivery. None if that is filed elsewhere (rule 5)."""
+        """The study whose result will replace the delivery.
+
+        It is None if that result is filed elsewhere or held back, so that a notice must do (rules 5 and 6).
+        """
         history, heir = self._history, self._heir(told)
         accession = history.holder(history.series[told.series_id]).accession
         corrected = heir.study != told.study or told.message.accession != accession
         elsewhere = self._filing(told.message, told.series_id) != self._filing(heir, heir.id)
-        return None if corrected and elsewhere else heir.study
+        return None if corrected and (elsewhere or self._is_held_back(heir.study)) else heir.study
+
+    def _is_held_back(self, key: str) -> bool:
+        """Whether the study is withheld until someone sends more, rather than until its analysis ends."""
+        study = self._studies.get(key)
+        return bool(study and study.withheld and not self._history.series[study.series_id].outdated)
 
     def _filing(self, source: Result | SeriesRecord, series_id: int) -> str | None:
         if self._to.filed_by is None:

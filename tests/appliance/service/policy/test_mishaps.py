@@ -187,7 +187,6 @@ def test_correction_is_put_back_though_its_alert_rests_on_more_images_than_it_wa
     assert [entry.replaced_by for entry in ward.entries] == [None, 1]
 
 
-@pytest.mark.xfail(raises=BrokenRuleError, strict=True, reason="a known gap in rule 6; see docs/alerts.md")
 def test_refuted_alert_is_withdrawn_though_two_series_were_corrected_in_opposite_ways(ward):
     ward.copy(ARTEFACT, "first", WHOLE[:1])
     ward.settle()
@@ -195,6 +194,9 @@ def test_refuted_alert_is_withdrawn_though_two_series_were_corrected_in_opposite
         ward.copy(scan, identity)
         ward.wait(1)
     ward.settle()
+    alert, notice = ward.lines["pager"].heard
+    assert (alert.result.verdict, notice.purpose) == ("suspected", "notice")
+    assert notice.result.replaces.id == alert.result.id
 
 
 @pytest.mark.parametrize(
