@@ -68,6 +68,9 @@ class Reporter:
         if series is None:
             self._finish(report, None)
         else:
+            if evidence and self._lost_workers[report.id] >= MAX_ATTEMPTS:
+                log.error("Series %d gets its summary page alone: drawing ends the worker.", report.series_id)
+                evidence = None
             folder = self._results / report.key
             self._job = report, self._submit(Jobs.report, series, report.result, evidence, folder)
 
@@ -76,7 +79,7 @@ class Reporter:
         if isinstance(error, JobError) and error.errno in _DISK_FAULTS:
             raise OSError(error.errno, os.strerror(error.errno))
         self._lost_workers[report.id] += 1
-        if isinstance(error, WorkerLostError) and self._lost_workers[report.id] < MAX_ATTEMPTS:
+        if isinstance(error, WorkerLostError) and self._lost_workers[report.id] <= MAX_ATTEMPTS:
             return
         del self._lost_workers[report.id]
         if error:

@@ -33,7 +33,7 @@ class Bench:
         self.inbox.mkdir()
         self.now = 0.0
         self.analysed, self.preloaded, self.reported, self.report_faults = [], [], [], []
-        self.ending = Transfer.UNKNOWN
+        self.ending, self.evidence = Transfer.UNKNOWN, None
         self.ledger = Ledger(db, [destination.subscriber for destination in DESTINATIONS])
         self.restart()
 
@@ -74,7 +74,7 @@ class Bench:
     def finish(self):
         (series, outcome), self.in_hand = self.in_hand, None
         try:
-            outcome.set_result(Outcome(analyse(series)))
+            outcome.set_result(Outcome(analyse(series), self.evidence))
         except RuntimeError as error:
             outcome.set_exception(error)
 

@@ -4,6 +4,7 @@ import pytest
 from pydicom import dcmread
 from pydicom.uid import RLELossless
 
+from appliance.domain.result import NO_FILES
 from appliance.domain.states import Transfer
 from appliance.service.pipeline_jobs import PipelineJobs
 from appliance.service.requests import Action, ask
@@ -47,6 +48,16 @@ def test_report_outlives_a_lost_worker(bench):
     bench.report_faults = [WorkerLostError("died")] * 2
     bench.judge("CLOT")
     assert (bench.report_faults, "key_images" in bench.entries[0].result.files) == ([], True)
+
+
+@pytest.mark.parametrize(("deaths", "delivery"), [(3, "pending"), (4, "held")])
+def test_images_that_always_end_the_worker_give_way_to_the_summary_page(bench, deaths, delivery):
+    bench.report_faults, bench.evidence = [WorkerLostError("died")] * deaths, b"outlines"
+    bench.judge("CLOT")
+    assert [evidence for _, _, evidence, _ in bench.reported] == [None] * (delivery == "pending")
+    assert NO_FILES in bench.entries[0].result.warnings
+    states = bench.db.execute("SELECT state FROM deliveries WHERE destination = 'pacs'").fetchall()
+    assert list(map(tuple, states)) == [(delivery,)]
 
 
 def test_anonymised_patients_are_separate_studies_and_are_held_back_from_the_pacs(bench, caplog):

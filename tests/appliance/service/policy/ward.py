@@ -26,7 +26,7 @@ from appliance.service.jobs import Jobs
 from appliance.service.requests import Action, ask
 from appliance.service.retention.archive import Archive
 from appliance.service.scheduler import Scheduler
-from appliance.service.worker import WorkerLostError
+from appliance.service.worker import MAX_ATTEMPTS, WorkerLostError
 from appliance.state import claim_state
 from tests.appliance.service.policy import scans
 from tests.appliance.service.policy.lines import KINDS, Line
@@ -40,6 +40,7 @@ class Ward:
     def __init__(self, state, db, stack):
         self.state, self.inbox, self.db, self.now_s = state, state / "inbox", db, 0.0
         self.inbox.mkdir()
+        self._lost_reports = 0
         self.witness = Witness(self)
         self.lines = {name: Line(name, self.witness.heard) for name in KINDS}
         subscribers, start = [line.destination.subscriber for line in self.lines.values()], datetime.now(UTC)
@@ -100,7 +101,9 @@ class Ward:
         if not self._jobs:
             return False
         job, series, outcome = self._jobs.popleft()
-        if dies:
+        self._lost_reports += dies and job is Jobs.report
+        # Had not even a summary page been made, the delivery would rightly be held.
+        if dies and (job is Jobs.analyse or self._lost_reports <= MAX_ATTEMPTS):
             outcome.set_exception(WorkerLostError("ended the worker"))
         elif job is Jobs.analyse:
             outcome.set_result(scans.analyse(series))
