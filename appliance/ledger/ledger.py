@@ -108,6 +108,11 @@ class Ledger:
             self._apply(row.id, Arrived(row.id, images))
         return row
 
+    def note_broken_transfer(self, key: str) -> None:
+        """Its result stands, but a later analysis must know (rule 8)."""
+        with transaction(self.db) as db:
+            db.execute("UPDATE series SET transfer = ? WHERE key = ?", (Transfer.BROKEN, key))
+
     def reopen(self, key: str, transfer: Transfer | None = None) -> Unfinished:
         """Queues a finished series for another analysis. Give `transfer` if that has changed."""
         update = """

@@ -32,7 +32,7 @@ TABLES = """
         slices           INTEGER NOT NULL,
         phantom          INTEGER NOT NULL,
         state            TEXT NOT NULL,  -- a SeriesState
-        transfer         TEXT NOT NULL DEFAULT 'unknown',  -- a Transfer, as of the latest result
+        transfer         TEXT NOT NULL DEFAULT 'unknown',  -- a Transfer, as it was last seen
         failure          TEXT,
         attempts         INTEGER NOT NULL DEFAULT 0,  -- analyses begun since the last one that ended
         replaced_by      INTEGER,  -- the series that has its images under a corrected identity

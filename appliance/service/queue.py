@@ -54,6 +54,8 @@ class Queue:
         self._waiting = {key: Waiting(key, row, clock()) for key, row in ledger.unfinished().items()}
         #: The series that were not assessable only because their sender had not yet ended the transfer.
         self._until_released: set[str] = set()
+        #: The series whose association was open at the last rescan.
+        self._in_transfer: set[str] = set()
         #: When the newest file so far was written. It is None before the first rescan.
         self._newest_ns: int | None = None
         #: Every series that has files, by key, as of the last rescan.
@@ -75,12 +77,18 @@ class Queue:
             self._receive(key, arrival, now)
         self.seen = arrivals
         self._newest_ns = max([self._newest_ns or 0, *(a.files[-1].changed_ns for _, a in changed)])
-        for key in list(self._until_released):
-            transfer = self._transfers.transfer(arrivals[key]) if key in arrivals else Transfer.BROKEN
-            if transfer is not Transfer.OPEN:
-                self._until_released.remove(key)
-                if transfer is not Transfer.BROKEN:
-                    self.reopen(key, transfer)
+        self._follow_transfers({*self._in_transfer, *self._until_released, *(key for key, _ in changed)})
+
+    def _follow_transfers(self, keys: set[str]) -> None:
+        """Acts on associations that have ended. An abort is recorded, since archived files do not show it."""
+        transfers = {key: self._transfers.transfer(self.seen[key]) for key in sorted(keys & self.seen.keys())}
+        self._in_transfer = {key for key, transfer in transfers.items() if transfer is Transfer.OPEN}
+        for key, transfer in transfers.items():
+            if transfer is Transfer.BROKEN and key not in self._waiting:
+                self._ledger.note_broken_transfer(key)
+            elif key in self._until_released and transfer not in (Transfer.OPEN, Transfer.BROKEN):
+                self.reopen(key, transfer)
+        self._until_released &= self._in_transfer
 
     def reopen(self, key: str, transfer: Transfer | None = None) -> None:
         if key not in self._waiting:

@@ -187,6 +187,16 @@ def test_correction_is_put_back_though_its_alert_rests_on_more_images_than_it_wa
     assert [entry.replaced_by for entry in ward.entries] == [None, 1]
 
 
+def test_abort_after_the_verdict_is_remembered_once_the_files_are_archived(ward):
+    ward.store(SIBLING, "first", WHOLE, "open")
+    ward.settle()
+    ward.cut_power()
+    ward.archive()
+    assert ward.db.execute("SELECT transfer FROM series").fetchone()[0] == "broken"
+    ward.ask(Action.RETRY, SIBLING)
+    ward.settle()
+
+
 def test_refuted_alert_is_withdrawn_though_two_series_were_corrected_in_opposite_ways(ward):
     ward.copy(ARTEFACT, "first", WHOLE[:1])
     ward.settle()
