@@ -155,10 +155,10 @@ class Ward:
     def settle(self, refused=None):
         """Nothing more arrives or fails, until everything has run its course."""
         for _ in range(8):
-            changes = self.db.total_changes
+            changes = self._changes()
             self.analyse(after_s=61)
             self.deliver(refused=refused)
-            if self.db.total_changes == changes and not self.scheduler.needed - self.witness.left_open():
+            if self._changes() == changes and not self.scheduler.needed - self.witness.left_open():
                 break
         self.witness.check_at_rest(refused)
 
@@ -169,6 +169,10 @@ class Ward:
     @property
     def entries(self):
         return read_entries(self.state)
+
+    def _changes(self):
+        """To the ledger: by the scheduler, and by the couriers, which have connections of their own."""
+        return self.db.total_changes, self.db.execute("PRAGMA data_version").fetchone()[0]
 
     def _start(self):
         def submit(job, series, *_):
