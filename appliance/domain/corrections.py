@@ -26,6 +26,8 @@ def correct(history: History, series: SeriesRecord) -> list[SeriesRecord]:
         elif _came_again(holder, series):
             series.replaced_by, holder.replaced_by = None, series.id
             corrected.append(holder)
+        elif _has_outgrown(series, holder):
+            series.replaced_by = None
         else:
             return []
     for twin in _twins(history, series):
@@ -128,6 +130,15 @@ def _came_again(earlier: SeriesRecord, later: SeriesRecord) -> bool:
         and sum(image.arrived > last for image in later.images.values()) >= NEARLY_ALL * _size(earlier)
         and not contradict(earlier.images, later.images)
     )
+
+
+def _has_outgrown(series: SeriesRecord, holder: SeriesRecord) -> bool:
+    """Whether only a fragment was corrected: most of the series has come since, and the holder lacks that."""
+    if not holder.images or len(holder.images) < NEARLY_ALL * holder.slices:
+        return False
+    last = max(image.arrived for image in holder.images.values())
+    since = sum(image.arrived > last for place, image in series.images.items() if place not in holder.images)
+    return since > len(series.images) / 2
 
 
 def _size(series: SeriesRecord) -> int:

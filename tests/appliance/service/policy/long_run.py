@@ -1,6 +1,6 @@
 """Runs the state machine for long, or shows that it catches each rule being broken.
 
-python -m tests.appliance.service.policy.long_run [--steps 100000] [--seed 0] [--sabotage]
+python -m tests.appliance.service.policy.long_run [--steps 100000] [--seed 0] [--no-shrink] [--sabotage]
 """
 
 import argparse
@@ -41,13 +41,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100_000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--shrink", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--sabotage", action="store_true")
     options = parser.parse_args()
     logging.disable()
     if options.sabotage:
         caught = [is_caught(rule, options.steps, options.seed) for rule in SABOTAGE]
         sys.exit(not all(caught))
-    for seed, steps in run(options.steps, options.seed, shrink=True):
+    for seed, steps in run(options.steps, options.seed, shrink=options.shrink):
         print(f"Seed {seed}: the rules held, {steps:,} steps so far.", flush=True)
 
 

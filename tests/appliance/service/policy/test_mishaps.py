@@ -187,6 +187,15 @@ def test_correction_is_put_back_though_its_alert_rests_on_more_images_than_it_wa
     assert [entry.replaced_by for entry in ward.entries] == [None, 1]
 
 
+def test_correction_of_one_image_does_not_take_the_whole_series_that_follows(ward):
+    for identity in ("first", "other ID"):
+        ward.copy(CLOT, identity, (STRAY,), "shared")
+        ward.wait(1)
+    alert(ward)
+    ward.settle()
+    assert [identity for verdict, identity in ward.heard("pager") if verdict == "suspected"] == ["first"]
+
+
 def test_abort_after_the_verdict_is_remembered_once_the_files_are_archived(ward):
     ward.store(SIBLING, "first", WHOLE, "open")
     ward.settle()
