@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from appliance.analysis.anatomy.segmentation import SOLID_HU
-from appliance.analysis.anatomy.structures import PARTS, Chamber, Part, Structure
+from appliance.analysis.anatomy.structures import LUNGS, PARTS, Chamber, Part, Structure
 from appliance.imaging.volume import AIR_HU
 from export.designs import ANATOMY, Design
 from export.pack import PackedScan
@@ -28,16 +28,18 @@ from export.training.task import (
 
 #: How a body may lie against its header, as steps along z, y and x, each with its share of the patches.
 ORIENTATIONS = (
-    (0.77, np.diag([1, 1, 1])),
-    (0.10, np.diag([1, -1, -1])),  # Prone for supine.
-    (0.04, np.diag([-1, 1, -1])),  # Feet first for head first.
-    (0.02, np.diag([-1, -1, 1])),  # Both.
-    (0.02, np.diag([-1, 1, 1])),  # Slices in reverse.
-    (0.02, np.diag([1, 1, -1])),  # Mirrored, as in situs inversus.
+    (0.87, np.diag([1, 1, 1])),
+    (0.05, np.diag([1, -1, -1])),  # Prone for supine.
+    (0.02, np.diag([-1, 1, -1])),  # Feet first for head first.
+    (0.01, np.diag([-1, -1, 1])),  # Both.
+    (0.01, np.diag([-1, 1, 1])),  # Slices in reverse.
+    (0.01, np.diag([1, 1, -1])),  # Mirrored, as in situs inversus.
     (0.01, np.diag([1, -1, 1])),
     (0.01, np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])),  # On either side.
     (0.01, np.array([[1, 0, 0], [0, 0, -1], [0, 1, 0]])),
 )
+#: A bit of the target. Such a body is asked only for lung and blood, or left and right would be unlearnt.
+_WRONG_WAY = 64
 #: The share of patches that are cut around each part. The rest are cut anywhere in the body.
 PLACES: dict[Part, float] = {Structure.TRUNK: 0.25, Chamber.LEFT_ATRIUM: 0.2, Chamber.RIGHT_VENTRICLE: 0.2}
 #: How far each part's middle may be shrunk or magnified, so that few hearts stand for strained ones too.
@@ -97,9 +99,8 @@ class AnatomyTask(TrainingTask[Body]):
         centres = choose_places(rng, example.places, count) + rng.uniform(-0.2, 0.2, (count, 3)) * side
         shares, frames = zip(*ORIENTATIONS, strict=True)
         poses = Poses(turn_degrees=9, scale=0.11, warp=1.8)
-        grid = sampling_grid(
-            rng, centres, (side,) * 3, poses, example.hu, rng.choice(frames, count, p=shares)
-        )
+        lies = rng.choice(len(frames), count, p=shares)
+        grid = sampling_grid(rng, centres, (side,) * 3, poses, example.hu, np.array(frames)[lies])
         for part, middle_zyx in example.middles_zyx.items():
             grid = _swollen(grid, example.hu, middle_zyx, rng.uniform(*SWELLINGS[part]))
         hu = other_scanner(rng, cut_hu(example.hu, grid), most_noise_hu=70, fine=False)
@@ -107,13 +108,24 @@ class AnatomyTask(TrainingTask[Body]):
         if rng.random() < CUT_OFF_SHARE:
             scanned = _field_of_view(rng, count, side, hu.device)
             hu, target = torch.where(scanned, hu, AIR_HU), target * scanned
-        return Patches(hu, target.byte(), grid)
+        wrong_way = upload(_WRONG_WAY * (lies > 0), hu.device)[:, None, None, None]
+        return Patches(hu, (target + wrong_way).byte(), grid)
 
     def loss(self, logits: Tensor, target: Tensor) -> Tensor:
         """Cross-entropy, and Dice so that the small parts count as much as the lungs."""
         logs = logits.movedim(1, -1).flatten(0, -2)[::_LOSS_STRIDE].log_softmax(1)
-        truth = target.flatten()[::_LOSS_STRIDE, None] == torch.arange(len(PARTS), device=target.device)
-        return dice_loss(logs.exp().T[1:], truth.T[1:], _DICE_SLACK) - 2 * (logs * truth).sum(1).mean()
+        marks = target.flatten()[::_LOSS_STRIDE, None]
+        upright, part = marks < _WRONG_WAY, marks % _WRONG_WAY
+        parts = torch.arange(len(PARTS), device=target.device)
+        truth = (part == parts) & upright
+        accepted = truth | (~upright & (_tissue(part) == _tissue(parts)))
+        entropy = -logs.where(accepted, -torch.inf).logsumexp(1).mean()
+        return dice_loss((logs.exp() * upright).T[1:], truth.T[1:], _DICE_SLACK) + 2 * entropy
+
+
+def _tissue(part: Tensor) -> Tensor:
+    """0 for no part, 1 for lung and 2 for blood."""
+    return (part > 0).byte() + (part > max(LUNGS))
 
 
 def _swollen(grid: Tensor, like: Tensor, middle_zyx: np.ndarray, swelling: float) -> Tensor:
