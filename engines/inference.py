@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from queue import SimpleQueue
 
@@ -17,6 +18,7 @@ from engines.kernels.resample import apply_windows, resample, resample_windows
 from engines.kernels.slabs import gather_slabs, merge_maximum
 from engines.model import NetworkSpec
 from engines.runner import Parallel, Runner, Shrinkable
+from engines.sparse import Voxels, add_up, take_above
 from engines.tiling import Mask, Tile, plan_tiles
 
 
@@ -43,50 +45,86 @@ def segment(
     tile covers counts as probability 0. `on_progress` hears (done, total) after each tile.
     """
     spec, xp = runner.spec, array_module(hu)
+    probability = xp.zeros((len(spec.outputs), *shape_zyx), np.float32)
+    mask = xp.zeros(probability.shape, bool)
+    tiles = _plan(spec, shape_zyx, wanted)
+    # An answer lasts only until its lane runs again, which among several may be before it has been merged.
+    keep = (lambda values, _: values.copy()) if len(_lanes_of(runner)) > 1 else (lambda values, _: values)
+    with closing(_run_tiles(runner, hu, index_map, tiles, keep, on_progress)) as answers:
+        for tile, values in zip(tiles, answers, strict=True):
+            merge(values, tile, spec.threshold, probability, mask)
+    return _checked(spec, probability, mask)
+
+
+def segment_sparse(
+    runner: Runner,
+    hu: Array,
+    index_map: NDArray[np.float64],
+    shape_zyx: Shape,
+    floors: Sequence[float],
+    *,
+    wanted: Mask | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Voxels:
+    """As `segment`, for something rare. It keeps the voxels at which any output reaches its floor.
+
+    Where tiles overlap, an answer under the floors counts as 0, so a probability may be that much too low.
+    """
+    tiles = _plan(runner.spec, shape_zyx, wanted)
+    keep = partial(take_above, floors=floors)
+    with closing(_run_tiles(runner, hu, index_map, tiles, keep, on_progress)) as answers:
+        voxels = add_up(list(answers), len(floors), shape_zyx)
+    _check_numbers(runner.spec, voxels.probability)
+    return voxels
+
+
+def _plan(spec: NetworkSpec, shape_zyx: Shape, wanted: Mask | None) -> list[Tile]:
+    """The largest go first, so that a runner's memory is allocated once and its lanes finish together."""
     if spec.overlap >= min(spec.tile_zyx):
         raise ModelError(
             f"The tiles of {spec.file} are no larger than their overlap; export the model again."
         )
-    # The largest go first, so that a runner's memory is allocated once and its lanes finish together.
     tiles = plan_tiles(shape_zyx, spec.tile_zyx, spec.overlap, wanted)
-    tiles.sort(key=lambda tile: -prod(tile.extent_zyx))
-    probability = xp.zeros((len(spec.outputs), *shape_zyx), np.float32)
-    mask = xp.zeros(probability.shape, bool)
-
-    def answer(lane: Runner, tile: Tile) -> Array:
-        if isinstance(lane, Shrinkable):
-            lane.fit(tile.extent_zyx)
-        resample_windows(hu, _starting_at(tile.origin_zyx, index_map), spec.windows_hu, out=lane.input)
-        return lane.run()
-
-    with closing(_in_order(runner, answer, tiles)) as answers:
-        for done, (tile, values) in enumerate(zip(tiles, answers, strict=True), 1):
-            merge(values, tile, spec.threshold, probability, mask)
-            if on_progress:
-                on_progress(done, len(tiles))
-    return _checked(spec, probability, mask)
+    return sorted(tiles, key=lambda tile: -prod(tile.extent_zyx))
 
 
-def _in_order(
-    runner: Runner, answer: Callable[[Runner, Tile], Array], tiles: Sequence[Tile]
-) -> Generator[Array]:
-    """Each tile's answer. They come in order also from several lanes, so that their sum never varies."""
-    if not isinstance(runner, Parallel) or len(runner.lanes) == 1:
-        yield from (answer(runner, tile) for tile in tiles)
-        return
-    idle = SimpleQueue[Runner]()
-    for lane in runner.lanes:
+def _lanes_of(runner: Runner) -> Sequence[Runner]:
+    return runner.lanes if isinstance(runner, Parallel) else (runner,)
+
+
+def _run_tiles[Kept](
+    runner: Runner,
+    hu: Array,
+    index_map: NDArray[np.float64],
+    tiles: Sequence[Tile],
+    keep: Callable[[Array, Tile], Kept],
+    on_progress: Callable[[int, int], None] | None,
+) -> Generator[Kept]:
+    """What is kept of each answer. They come in order also from several lanes, so their sum never varies."""
+    lanes, idle = _lanes_of(runner), SimpleQueue[Runner]()
+    for lane in lanes:
         idle.put(lane)
 
-    def on_an_idle_lane(tile: Tile) -> Array:
+    def answer(tile: Tile) -> Kept:
         lane = idle.get()
         try:
-            return answer(lane, tile).copy()
+            if isinstance(lane, Shrinkable):
+                lane.fit(tile.extent_zyx)
+            tile_map = _starting_at(tile.origin_zyx, index_map)
+            resample_windows(hu, tile_map, runner.spec.windows_hu, out=lane.input)
+            return keep(lane.run(), tile)
         finally:
             idle.put(lane)
 
-    with ThreadPoolExecutor(len(runner.lanes), "tiles") as pool:
-        yield from pool.map(on_an_idle_lane, tiles)
+    # A GPU has one lane, and its context belongs to this thread.
+    pool = ThreadPoolExecutor(len(lanes), "tiles")
+    try:
+        for done, kept in enumerate(pool.map(answer, tiles) if len(lanes) > 1 else map(answer, tiles), 1):
+            yield kept
+            if on_progress:
+                on_progress(done, len(tiles))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def segment_slices(

@@ -18,7 +18,7 @@ Mask = NDArray[np.bool_]
 Integers = NDArray[np.intp]
 
 #: A tile costs as much as this many more voxels, since OpenVINO compiles its kernels again for each shape.
-TILE_COST_VOXELS = 150_000
+TILE_COST_VOXELS = 75_000
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
 from engines.backend import open_backend
 from engines.errors import ModelError
-from engines.inference import segment
+from engines.inference import segment, segment_sparse
 from engines.kernels.resample import resample
 from engines.openvino_runner import OpenVinoRunner
 from engines.runner import input_shape
@@ -59,9 +61,31 @@ def test_two_lanes_give_what_one_gives_and_the_same_bits_each_time(model, hu):
     np.testing.assert_array_equal(first, second)
 
 
-def test_overflow_never_reads_as_nothing_found(model, hu):
+@pytest.mark.parametrize("lanes", [0, 1, 2], ids=["fixed shape", "one lane", "two lanes"])
+def test_sparse_answer_is_the_dense_one_to_within_its_floor(model, hu, lanes):
+    runner = OpenVinoRunner(model, "detector", "fp32", lanes) if lanes else Echo(model)
+    (dense,) = segment(runner, hu, INDEX_MAP, SHAPE).probability
+    floor = float(np.quantile(dense, 0.8))
+    indices, (probability,) = segment_sparse(runner, hu, INDEX_MAP, SHAPE, [floor])
+    assert (np.diff(np.ravel_multi_index(indices, SHAPE)) > 0).all()
+    assert len(probability) < dense.size / 2
+    sparse = np.zeros_like(dense)
+    sparse[*indices] = probability
+    assert (dense - sparse).min() > -1e-5
+    assert (dense - sparse).max() < floor + 1e-5
+    assert np.median(abs(dense[*indices] - probability)) < 1e-5
+
+
+@pytest.mark.parametrize(("floor", "wanted"), [(2, None), (0, np.zeros(SHAPE, bool))])
+def test_sparse_answer_may_be_empty(model, hu, floor, wanted):
+    voxels = segment_sparse(Echo(model), hu, INDEX_MAP, SHAPE, [floor], wanted=wanted)
+    assert (voxels.indices_zyx.shape, voxels.probability.shape) == ((3, 0), (1, 0))
+
+
+@pytest.mark.parametrize("run", [segment, partial(segment_sparse, floors=[0.5])])
+def test_overflow_never_reads_as_nothing_found(model, hu, run):
     with pytest.raises(ModelError, match="not numbers"):
-        segment(Echo(model, gain=np.nan), hu, INDEX_MAP, SHAPE)
+        run(Echo(model, gain=np.nan), hu, INDEX_MAP, SHAPE)
 
 
 def test_overlap_as_large_as_a_tile_is_refused(make_model, hu):

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from appliance.analysis.anatomy.segmentation import REACH, Anatomy
 from appliance.analysis.anatomy.structures import ARTERIES
-from appliance.analysis.cells import Indices, take_voxels
+from appliance.analysis.cells import Indices, rows_of
 from appliance.analysis.emboli.candidates import Search
 from appliance.analysis.masks import Mask, narrow, widen
 from appliance.imaging.grid import Grid
-from engines.inference import segment
+from engines.inference import segment_sparse
 from engines.runner import Runner
 
 #: The least probability of clot that is worth a second look.
@@ -38,22 +38,28 @@ class ProbabilityMaps:
 
 def map_probabilities(runner: Runner, search: Search) -> ProbabilityMaps:
     grid = search.anatomy.territory_grid(runner.spec.spacing_mm)
+    threshold, faintest = runner.spec.threshold, min(FAINTEST, runner.spec.threshold)
+    floors = (faintest / 2, threshold / 10)[: len(runner.spec.outputs)]
     with search.stages.run("detect") as report:
-        maps = segment(
+        indices, probability = segment_sparse(
             runner,
             search.hu,
             grid.index_map(search.volume.grid),
             grid.shape_zyx,
+            floors,
             wanted=searched_part(search.anatomy, grid),
             on_progress=report,
         )
         # A model of format 1 has one output, clot, which is then all that is known of the arteries.
-        clot, artery = maps.probability[0], maps.probability[-1]
+        clot, artery = probability[0], probability[-1]
+        hinted, marked = clot >= faintest, np.maximum(clot, artery) >= threshold
         return ProbabilityMaps(
             grid,
-            runner.spec.threshold,
-            *take_voxels(clot >= min(FAINTEST, runner.spec.threshold), clot),
-            *take_voxels(maps.mask[0] | maps.mask[-1], artery),
+            threshold,
+            rows_of(indices.T, hinted),
+            clot[hinted],
+            rows_of(indices.T, marked),
+            artery[marked],
         )
 
 
