@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from torch import nn
+from torch import Tensor, nn
 
 from appliance.analysis.anatomy.structures import PARTS, Structure
 from engines.model import NetworkSpec, Slicing
-from export.network import Network, Probabilities, UNet
+from export.network import Network, Probabilities, SubvoxelUNet, UNet
 from export.pack import BODY_SPACING_MM, CHEST_SPACING_MM
 from export.patch_network import PATCH_SIDE, PatchClassifier, PatchProbabilities
 from export.slice_network import SliceProbabilities, SliceUNet
@@ -38,11 +38,18 @@ class Design:
     int8: bool = False
     #: Whether it judges whole patches, which are stacked along the tile's z.
     patches: bool = False
+    #: Whether its finest level has cells of eight voxels.
+    subvoxel: bool = False
+
+    @property
+    def stride(self) -> int:
+        """The side of the coarsest level's cells, of which a tile's sides must be a multiple."""
+        return 1 << (len(self.widths) - 1 + self.subvoxel)
 
     def network(self) -> Network:
         if self.patches:
             return PatchClassifier(len(self.windows_hu), self.widths)
-        build = SliceUNet if self.slicing else UNet
+        build = SliceUNet if self.slicing else SubvoxelUNet if self.subvoxel else UNet
         # Exclusive classes need a background, and the paper's U-Nets learn the arteries as a side task.
         unexported = self.exclusive or self.slicing is not None
         network = build(self.spec("").channels, len(self.outputs) + unexported, self.widths)
@@ -50,6 +57,11 @@ class Design:
             # Clot and artery are rare; starting there spares the steps that would only learn that.
             nn.init.constant_(network.get_parameter("head.bias"), -4.0)
         return network
+
+    def network_with(self, weights: dict[str, Tensor]) -> Network:
+        """It also takes those of release 0.1.0's detector. It raises RuntimeError for any other design's."""
+        is_former = self.subvoxel and "stem.conv.weight" in weights
+        return (_FORMAT_1_DETECTOR if is_former else self).network().load(weights)
 
     def for_inference(self, network: Network) -> nn.Module:
         if self.patches:
@@ -80,10 +92,12 @@ ANATOMY = Design(
     tile_zyx=(136, 136, 152),
     outputs=tuple(PARTS)[1:],
     exclusive=True,
+    int8=True,
 )
 DETECTOR = Design(
     name="detector",
-    widths=(16, 32, 64, 96),
+    widths=(32, 64, 96),
+    subvoxel=True,
     spacing_mm=CHEST_SPACING_MM,
     tile_zyx=(96, 104, 136),
     overlap=8,
@@ -100,8 +114,9 @@ SPECIALIST = Design(
     outputs=("embolus",),
 )
 DESIGNS = (ANATOMY, DETECTOR, SPECIALIST)
-#: What a run of release 0.1.0 holds: no heart chambers, and no specialist.
-FORMAT_1_DESIGNS = (replace(ANATOMY, outputs=ANATOMY.outputs[: len(Structure) - 1]), DETECTOR)
+_FORMAT_1_DETECTOR = replace(DETECTOR, widths=(16, 32, 64, 96), subvoxel=False)
+#: What a run of release 0.1.0 holds: no heart chambers, a plain U-Net for a detector, and no specialist.
+FORMAT_1_DESIGNS = (replace(ANATOMY, outputs=ANATOMY.outputs[: len(Structure) - 1]), _FORMAT_1_DETECTOR)
 
 
 def slice_design(slicing: Slicing, width: int) -> Design:

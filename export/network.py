@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from engines.upsampling import CHILDREN, CHILDREN_ZYX
+
 
 class Unit(nn.Module):
     """Convolution, batch norm, ReLU. Folded, the norm lives on in the convolution's weights."""
@@ -54,7 +56,7 @@ class UNet(Network):
     def __init__(self, inputs: int, outputs: int, widths: Sequence[int]) -> None:
         super().__init__()
         steps = list(pairwise(widths))
-        self.stem = Unit(inputs, widths[0])
+        self.stem: nn.Module = Unit(inputs, widths[0])
         self.down = nn.ModuleList(
             nn.Sequential(Unit(fine, coarse, stride=2), *(Unit(coarse, coarse) for _ in range(min(level, 2))))
             for level, (fine, coarse) in enumerate(steps, 1)
@@ -72,6 +74,26 @@ class UNet(Network):
             x = mix(up(x) + skips.pop())
         logits: Tensor = self.head(x)
         return logits
+
+
+class SubvoxelUNet(UNet):
+    """A U-Net that works on cells of 2 x 2 x 2 voxels, and answers for each voxel of a cell at its end.
+
+    A CPU spends most of a plain U-Net's time on its finest level, which this one does without.
+    """
+
+    def __init__(self, inputs: int, outputs: int, widths: Sequence[int]) -> None:
+        super().__init__(inputs, outputs * CHILDREN, widths)
+        fine = widths[0]
+        self.stem = nn.Sequential(Unit(inputs, fine, stride=2, size=4), Unit(fine, fine))
+        with torch.no_grad():
+            # The voxels of a cell start with one answer, so that no chequered pattern has to be unlearnt.
+            for parameter in self.head.parameters():
+                parameter.copy_(parameter[:outputs].repeat_interleave(CHILDREN, dim=0))
+
+    def forward(self, x: Tensor) -> Tensor:
+        by_cell = super().forward(x).unflatten(1, (-1, *CHILDREN_ZYX))
+        return by_cell.permute(0, 1, 5, 2, 6, 3, 7, 4).flatten(6).flatten(4, 5).flatten(2, 3)
 
 
 class Probabilities(nn.Module):

@@ -146,7 +146,7 @@ def _head_for(design: Design, outputs: tuple[str, ...], weights: dict[str, Tenso
 
 def load_weights(design: Design, weights: dict[str, torch.Tensor], source: Path) -> Network:
     try:
-        return design.network().load(weights)
+        return design.network_with(weights)
     except RuntimeError as error:
         raise ModelError(
             f"The {design.name} network in {source} is of another design; check --method and --width."
@@ -157,8 +157,7 @@ def _write_onnx(module: torch.nn.Module, design: Design, folder: Path) -> Networ
     """TensorRT 11 takes its precision from the file, so the file is FP16 throughout."""
     shape_zyx = design.tile_zyx if design.patches else (32, 32, 32)
     example = torch.zeros(1, design.spec("").channels, *shape_zyx, dtype=torch.float16)
-    step = 2 ** (len(design.widths) - 1)
-    axes = {axis: step * torch.export.Dim(name, min=2, max=64) for axis, name in enumerate("zyx", 2)}
+    axes = {axis: design.stride * torch.export.Dim(name, min=2, max=64) for axis, name in enumerate("zyx", 2)}
     with _quietly():
         program = torch.onnx.export(
             deepcopy(module).half(),

@@ -35,7 +35,7 @@ class Schedule:
 SCHEDULES = {
     "cuda": {
         "anatomy": Schedule(4000, ((4, 88),), steps_per_scene=2, muon=True, time_share=0.55),
-        "detector": Schedule(15000, ((16, 64),), steps_per_scene=5, muon=True, compiled=True),
+        "detector": Schedule(15000, ((24, 64),), steps_per_scene=5, muon=True, compiled=True),
         "specialist": Schedule(15000, ((256, 24),), steps_per_scene=1, muon=True, time_share=0.65),
         "slices": Schedule(2900, ((256, 64), (112, 96)), steps_per_scene=3, learning_rate=7e-3, muon=True),
     },
