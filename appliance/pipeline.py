@@ -194,7 +194,8 @@ def _open_detector(model: Model, backend: Backend) -> Detector:
         return partial(search_by_em, backend.load(model, "arteries"))
     runner = backend.load(model, "detector")
     if "specialist" in model.networks:
-        return partial(search_along_arteries, runner, backend.load(model, "specialist"))
+        scout, specialist = (backend.load(model, network) for network in ("scout", "specialist"))
+        return partial(search_along_arteries, scout, runner, specialist)
     if "arteries" in model.networks:
         return partial(search_slices_along_arteries, runner, backend.load(model, "arteries"))
     return partial(search_slices if runner.spec.slicing else search_with_detector_alone, runner)

@@ -23,7 +23,14 @@ from export.evaluation.matching import MAIN_TOLERANCE_MM, match
 
 BANDS_ML = {"under 0.1 mL": (0, 0.1), "0.1 to 0.5 mL": (0.1, 0.5), "0.5 mL or more": (0.5, np.inf)}
 FALSE_POSITIVES_A_SCENE = 0.3
-WAYS = ("by size, as in format 1", "the peak", "and the artery tree", "and the bolus", "and the specialist")
+WAYS = (
+    "by size, as in format 1",
+    "the peak",
+    "and the tree",
+    "and the bolus",
+    "and the scout",
+    "and the specialist",
+)
 
 
 def score_in_each_way(analyser, volume):
@@ -36,13 +43,14 @@ def score_in_each_way(analyser, volume):
     if not combine.called:
         return [], {}
     _, search, grid, proposals = consult.call_args.args
-    peak, specialist, penalty, trunk_hu = combine.call_args.args
+    scout, peak, specialist, penalty, trunk_hu = combine.call_args.args
     ways = (
         [scoring.score_by_size(part, grid.voxel_ml) for part in proposals],
         expit(peak / 2),
         expit((peak - penalty) / 2),
-        scoring.combine(peak, 0.5, penalty, trunk_hu),
-        scoring.combine(peak, specialist, penalty, trunk_hu),
+        scoring.combine(0, peak, 0.5, penalty, trunk_hu),
+        scoring.combine(scout, peak, 0.5, penalty, trunk_hu),
+        scoring.combine(scout, peak, specialist, penalty, trunk_hu),
     )
     points = [grid.to_lps(part.point_zyx) for part in proposals]
     kept = [index for index, point in enumerate(points) if search.anatomy.in_territory(point)]

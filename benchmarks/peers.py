@@ -25,7 +25,8 @@ class PeerPipeline:
     """A model's own weights under SimpleITK, MONAI with channels last, and SciPy.
 
     It is written as a careful user would: batch norm is folded, the overlap is the model's own, and only the
-    box around the lungs is searched. It leaves out the quality gate, the tree, the specialist and the heart.
+    box around the lungs is searched. It has no scout, so the detector sees all of that box. It also leaves
+    out the quality gate, the tree, the specialist and the heart.
     """
 
     def __init__(self, model):

@@ -9,7 +9,7 @@ import msgspec
 
 from engines.errors import ModelError
 
-#: Format 2 added the specialist. Folders of format 1 load as they are.
+#: Format 2 added the scout and the specialist. Folders of format 1 load as they are.
 FORMAT_VERSION = 2
 MANIFEST_NAME = "manifest.json"
 SHIPPED_MODELS = Path(__file__).parent / "models"

@@ -40,8 +40,8 @@ def load_on_cpu(model: Model, network: str) -> Runner:
 def _compile_for_cpu(model: Model, network: str) -> Runner:
     from engines.openvino_runner import OpenVinoRunner
 
-    # Only the 3D detector has tiles enough for two lanes. A third would cost more memory than it saves time.
-    many_tiles = network in ("detector", "arteries") and not model.spec(network).slicing
+    # Only these have tiles enough for two lanes. A third would cost more memory than it saves time.
+    many_tiles = network in ("scout", "detector", "arteries") and not model.spec(network).slicing
     return OpenVinoRunner(model, network, lanes=min(2, len(os.sched_getaffinity(0))) if many_tiles else 1)
 
 

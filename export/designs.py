@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from torch import Tensor, nn
+from torch import nn
 
 from appliance.analysis.anatomy.structures import PARTS, Structure
 from engines.model import NetworkSpec, Slicing
@@ -58,11 +58,6 @@ class Design:
             nn.init.constant_(network.get_parameter("head.bias"), -4.0)
         return network
 
-    def network_with(self, weights: dict[str, Tensor]) -> Network:
-        """It also takes those of release 0.1.0's detector. It raises RuntimeError for any other design's."""
-        is_former = self.subvoxel and "stem.conv.weight" in weights
-        return (_FORMAT_1_DETECTOR if is_former else self).network().load(weights)
-
     def for_inference(self, network: Network) -> nn.Module:
         if self.patches:
             return PatchProbabilities(network.fold()).eval()
@@ -96,14 +91,14 @@ ANATOMY = Design(
 )
 DETECTOR = Design(
     name="detector",
-    widths=(32, 64, 96),
-    subvoxel=True,
+    widths=(16, 32, 64, 96),
     spacing_mm=CHEST_SPACING_MM,
     tile_zyx=(96, 104, 136),
     overlap=8,
     int8=True,
     outputs=("embolus", "artery"),
 )
+SCOUT = replace(DETECTOR, name="scout", widths=(32, 64, 96), subvoxel=True)
 SPECIALIST = Design(
     name="specialist",
     widths=(32, 64, 96),
@@ -113,10 +108,9 @@ SPECIALIST = Design(
     patches=True,
     outputs=("embolus",),
 )
-DESIGNS = (ANATOMY, DETECTOR, SPECIALIST)
-_FORMAT_1_DETECTOR = replace(DETECTOR, widths=(16, 32, 64, 96), subvoxel=False)
-#: What a run of release 0.1.0 holds: no heart chambers, a plain U-Net for a detector, and no specialist.
-FORMAT_1_DESIGNS = (replace(ANATOMY, outputs=ANATOMY.outputs[: len(Structure) - 1]), _FORMAT_1_DETECTOR)
+DESIGNS = (ANATOMY, SCOUT, DETECTOR, SPECIALIST)
+#: What a run of release 0.1.0 holds: no heart chambers, no scout and no specialist.
+FORMAT_1_DESIGNS = (replace(ANATOMY, outputs=ANATOMY.outputs[: len(Structure) - 1]), DETECTOR)
 
 
 def slice_design(slicing: Slicing, width: int) -> Design:

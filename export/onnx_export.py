@@ -146,7 +146,7 @@ def _head_for(design: Design, outputs: tuple[str, ...], weights: dict[str, Tenso
 
 def load_weights(design: Design, weights: dict[str, torch.Tensor], source: Path) -> Network:
     try:
-        return design.network_with(weights)
+        return design.network().load(weights)
     except RuntimeError as error:
         raise ModelError(
             f"The {design.name} network in {source} is of another design; check --method and --width."

@@ -14,7 +14,7 @@ from appliance.analysis.stages import Progress
 from appliance.errors import InputError
 from engines.model import load_model
 from export.datasets import Case
-from export.designs import Design
+from export.designs import SCOUT, SPECIALIST, Design
 from export.network import Network
 from export.onnx_export import import_network, load_weights
 from export.training import paper
@@ -91,7 +91,7 @@ def _task(design: Design) -> TrainingTask[Any]:
         return SliceTask(design=design)
     if design.patches:
         return SpecialistTask()
-    return AnatomyTask() if design.exclusive else DetectorTask()
+    return AnatomyTask() if design.exclusive else DetectorTask(name=design.name, design=design)
 
 
 def _schedule(plan: Plan, design: Design) -> Schedule:
@@ -128,10 +128,10 @@ def _first_network(plan: Plan, design: Design) -> Network:
     if is_run(plan.start_from):
         return _read_network(Path(plan.start_from), design)
     model = load_model(plan.start_from)
-    # A model of format 1 has no specialist, which then starts afresh.
+    # A model of format 1 has no scout and no specialist, which then start afresh.
     return (
         design.network()
-        if design.patches and design.name not in model.networks
+        if design in (SCOUT, SPECIALIST) and design.name not in model.networks
         else import_network(model, design)
     )
 

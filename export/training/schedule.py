@@ -35,12 +35,14 @@ class Schedule:
 SCHEDULES = {
     "cuda": {
         "anatomy": Schedule(4000, ((4, 88),), steps_per_scene=2, muon=True, time_share=0.55),
-        "detector": Schedule(15000, ((24, 64),), steps_per_scene=5, muon=True, compiled=True),
+        "scout": Schedule(15000, ((16, 64),), steps_per_scene=5, muon=True, time_share=0.65),
+        "detector": Schedule(15000, ((16, 64),), steps_per_scene=5, muon=True, compiled=True),
         "specialist": Schedule(15000, ((256, 24),), steps_per_scene=1, muon=True, time_share=0.65),
         "slices": Schedule(2900, ((256, 64), (112, 96)), steps_per_scene=3, learning_rate=7e-3, muon=True),
     },
     "cpu": {
         "anatomy": Schedule(steps=2000, batches=((2, 64),), steps_per_scene=20),
+        "scout": Schedule(10000, ((4, 48),), steps_per_scene=20, muon=True),
         "detector": Schedule(10000, ((4, 48),), steps_per_scene=20, muon=True),
         "specialist": Schedule(6000, ((64, 24),), steps_per_scene=2, muon=True),
         "slices": Schedule(8000, ((32, 48), (16, 64), (8, 128)), 8, learning_rate=5e-3, muon=True),

@@ -1,6 +1,6 @@
 """The places that may be clot: all that the detector marks, and those at which it only hints."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import ndimage
@@ -21,10 +21,10 @@ def marked_components(maps: ProbabilityMaps) -> list[Component]:
     return join_voxels(rows_of(maps.clot_zyx, marked), maps.clot[marked])
 
 
-def hints(maps: ProbabilityMaps) -> Iterator[Component]:
+def hints(maps: ProbabilityMaps, levels: Sequence[float] = HINT_LEVELS) -> Iterator[Component]:
     """The detector answers a small clot faintly, so a peak below its threshold may still be one."""
     ceiling = maps.threshold
-    for level in HINT_LEVELS:
+    for level in levels:
         above = maps.clot >= level
         voxels, values = rows_of(maps.clot_zyx, above), maps.clot[above]
         if not len(values):

@@ -1,4 +1,4 @@
-"""A candidate's score: the log-odds of two networks, less penalties for what a clot cannot be."""
+"""A candidate's score: the log-odds of three networks, less penalties for what a clot cannot be."""
 
 import numpy as np
 from scipy.special import expit, logit
@@ -12,11 +12,13 @@ from appliance.imaging.grid import Floats
 RESOLVED = 5e-4
 #: The specialist sees little of the artery, so it neither makes a finding alone nor overrules a sure one.
 MOST_FROM_SPECIALIST = 3
+#: The scout and the specialist each count for this much beside the detector.
+SECOND_OPINION = 0.5
 #: A clot lies in an artery that leads back to the trunk. The tree may miss one, so distance is no veto.
 NEAR_TREE_MM, PENALTY_PER_MM_OFF_TREE = 3, 0.2
 #: A clot is no wider than the artery that feeds it, though it may distend its own by half.
 DISTENSION, WIDTH_SLACK_MM, PENALTY_PER_MM_TOO_WIDE = 1.5, 2, 2.0
-#: A gap in the tree makes any clot beyond it seem too wide, so two sure networks outweigh this penalty.
+#: A gap in the tree makes any clot beyond it seem too wide, so sure networks outweigh this penalty.
 MOST_TOO_WIDE_MM = 2.5
 #: Under a weak bolus a dull artery looks like clot, so it takes more to be believed.
 PENALTY_PER_HU_WEAK = 0.1
@@ -28,7 +30,7 @@ def log_odds(probability: Floats) -> Floats:
     return np.asarray(logit(np.clip(probability, RESOLVED, 1 - RESOLVED, dtype=float)))
 
 
-def detector_log_odds(component: Component) -> float:
+def peak_log_odds(component: Component) -> float:
     return float(log_odds(np.asarray(component.probabilities.max())))
 
 
@@ -49,10 +51,11 @@ def bolus_penalty(trunk_hu: float) -> float:
     return PENALTY_PER_HU_WEAK * max(DIAGNOSTIC_HU - trunk_hu, 0)
 
 
-def combine(detector: Floats, specialist: Floats, penalty: Floats, trunk_hu: float) -> Floats:
-    """The score, from 0 to 1, of the detector's log-odds and the specialist's probability."""
-    second = log_odds(specialist).clip(-MOST_FROM_SPECIALIST, MOST_FROM_SPECIALIST)
-    return np.asarray(expit((detector + second - penalty - bolus_penalty(trunk_hu)) / 2))
+def combine(scout: Floats, detector: Floats, specialist: Floats, penalty: Floats, trunk_hu: float) -> Floats:
+    """The score, from 0 to 1, of the scout's and the detector's log-odds and the specialist's probability."""
+    third = log_odds(specialist).clip(-MOST_FROM_SPECIALIST, MOST_FROM_SPECIALIST)
+    evidence = detector + SECOND_OPINION * (scout + third)
+    return np.asarray(expit((evidence - penalty - bolus_penalty(trunk_hu)) / 2))
 
 
 def score_by_size(component: Component, voxel_ml: float) -> float:

@@ -6,11 +6,12 @@ import pytest
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.anatomy.structures import Structure
 from appliance.analysis.arteries.tracing import trace_tree
-from appliance.analysis.emboli.maps import ProbabilityMaps
+from appliance.analysis.emboli.maps import CONTEXT_MM, ProbabilityMaps, lumen_of_both, surroundings
 from appliance.analysis.emboli.proposals import hints, marked_components
 from appliance.analysis.emboli.scoring import combine, tree_penalty
 from appliance.imaging.grid import Grid
 from engines.model import load_model
+from engines.tiling import plan_tiles
 
 GRID = Grid.upright((-90, -45, -45), (90, 45, 45), 1)
 COARSE = Grid.upright((-90, -45, -45), (90, 45, 45), 3)
@@ -88,18 +89,19 @@ def test_a_clot_costs_nothing_but_a_tumour_or_a_vein_does(tree):
 
 
 @pytest.mark.parametrize(
-    ("detector", "specialist", "penalty", "trunk_hu", "reported"),
+    ("scout", "detector", "specialist", "penalty", "trunk_hu", "reported"),
     [
-        pytest.param(7.6, 0.0, 0, 350, True, id="a sure detector stands against the specialist"),
-        pytest.param(0.0, 1.0, 0, 350, False, id="the specialist makes no finding alone"),
-        pytest.param(7.6, 0.95, 5, 350, True, id="a plain clot beyond a gap in the tree"),
-        pytest.param(7.6, 0.5, 5, 350, False, id="a mass"),
-        pytest.param(5.5, 0.5, 0, 160, False, id="a dull artery under a weak bolus"),
-        pytest.param(7.6, 0.95, 0, 150, True, id="a plain clot under a weak bolus"),
+        pytest.param(0.0, 7.6, 0.0, 0, 350, True, id="a sure detector stands against the specialist"),
+        pytest.param(2.0, 0.0, 1.0, 0, 350, False, id="the specialist makes no finding alone"),
+        pytest.param(7.6, 0.0, 0.5, 0, 350, False, id="nor does the scout"),
+        pytest.param(5.0, 7.6, 0.95, 5, 350, True, id="a plain clot beyond a gap in the tree"),
+        pytest.param(2.0, 7.6, 0.5, 5, 350, False, id="a mass"),
+        pytest.param(3.0, 5.5, 0.5, 0, 160, False, id="a dull artery under a weak bolus"),
+        pytest.param(5.0, 7.6, 0.95, 0, 150, True, id="a plain clot under a weak bolus"),
     ],
 )
-def test_what_the_shipped_model_reports(detector, specialist, penalty, trunk_hu, reported):
-    score = combine(detector, specialist, penalty, trunk_hu)
+def test_what_the_shipped_model_reports(scout, detector, specialist, penalty, trunk_hu, reported):
+    score = combine(scout, detector, specialist, penalty, trunk_hu)
     assert (score >= load_model("default").manifest.operating_point) == reported
 
 
@@ -111,3 +113,22 @@ def test_a_faint_peak_is_a_hint_unless_it_is_the_skirt_of_something_stronger():
     maps = ProbabilityMaps(GRID, 0.5, voxels, probability[probability > 0], voxels[:0], np.empty(0))
     (marked,), (hint,) = marked_components(maps), hints(maps)
     assert (marked.point_zyx.tolist(), hint.point_zyx.tolist()) == ([8, 8, 8], [8, 8, 40])
+
+
+def test_the_tree_is_given_each_voxel_of_both_networks_once():
+    scouted, detected = (
+        ProbabilityMaps(GRID, 0.5, None, None, np.array(voxels), np.array(artery))
+        for voxels, artery in (([[1, 1, 1], [2, 2, 2]], [0.9, 0.8]), ([[2, 2, 2], [3, 3, 3]], [0.6, 0.1]))
+    )
+    voxels, artery = lumen_of_both(scouted, detected)
+    assert (voxels[:, 0].tolist(), artery.tolist()) == ([1, 2, 3], [0.9, 0.6, 0.1])
+
+
+def test_the_detector_sees_all_around_each_lead_and_little_else():
+    leads_lps = np.array([[-60, 10, 0], [88, -44, 44]])
+    covered = np.zeros(GRID.shape_zyx, bool)
+    for tile in plan_tiles(GRID.shape_zyx, (96, 104, 136), 8, surroundings(leads_lps, GRID)):
+        covered[tile.region] = True
+    assert covered[inside(GRID, *((lead, lead + 0.01, CONTEXT_MM - 1) for lead in leads_lps))].all()
+    assert covered.mean() < 0.15
+    assert not surroundings(np.empty((0, 3)), GRID).any()

@@ -142,7 +142,7 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint(pack, tmp_path, monkeypa
     assert [next(interrupted)[0] for _ in range(4)] == [1, 2, 3, 4]
     resumed = DETECTOR.network()
     assert [report.step for report in fitting(resumed)] == [4, 5, 6]
-    assert resumed.stem[0].norm.num_batches_tracked == 6
+    assert resumed.stem.norm.num_batches_tracked == 6
 
 
 def test_training_windows_are_the_appliance_s():
