@@ -1,12 +1,13 @@
 """The default search: a quick scout draws the arteries and finds leads, and the detector follows those up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from appliance.analysis.anatomy.segmentation import Anatomy
 from appliance.analysis.arteries.tracing import trace_tree
+from appliance.analysis.cells import nearest_in
 from appliance.analysis.emboli.candidates import Candidate, Detection, Search
 from appliance.analysis.emboli.components import Component
 from appliance.analysis.emboli.maps import FAINTEST, ProbabilityMaps, lumen_of_both, map_probabilities
@@ -41,7 +42,7 @@ def search_along_arteries(scout: Runner, detector: Runner, specialist: Runner, s
         chosen = [*range(len(marked)), *best_hints.tolist()]
         proposals = [proposals[index] for index in chosen]
         scores = combine(
-            _scout_log_odds(scouted, proposals),
+            log_odds(np.array([_scout_peak(scouted, proposal) for proposal in proposals])),
             peak[chosen],
             consult(specialist, search, grid, proposals),
             penalty[chosen],
@@ -65,10 +66,15 @@ def _leads(scouted: ProbabilityMaps, anatomy: Anatomy) -> Floats:
     return scouted.grid.to_lps(np.vstack([np.empty((0, 3)), *(lead.voxels_zyx for lead in leads)]))
 
 
-def _scout_log_odds(scouted: ProbabilityMaps, proposals: Sequence[Component]) -> Floats:
-    hinted = KDTree(scouted.clot_zyx, balanced_tree=False)
-    near = (np.concatenate(hinted.query_ball_point(p.voxels_zyx, _SAME_PLACE_VOXELS)) for p in proposals)
-    return log_odds(np.array([scouted.clot[rows.astype(int)].max(initial=FAINTEST) for rows in near]))
+def _scout_peak(scouted: ProbabilityMaps, proposal: Component) -> float:
+    voxels, reach = proposal.voxels_zyx, _SAME_PLACE_VOXELS
+    low, high = voxels.min(axis=0) - reach, voxels.max(axis=0) + reach
+    # The scout's voxels are in the order of the volume, so those on the proposal's slices are one run.
+    rows = slice(*scouted.clot_zyx[:, 0].searchsorted([low[0], high[0] + 1]))
+    hinted, probability = scouted.clot_zyx[rows], scouted.clot[rows]
+    boxed = ((hinted >= low) & (hinted <= high)).all(axis=1)
+    distance, _ = nearest_in(KDTree(voxels), hinted[boxed].astype(float), reach + 1)
+    return float(probability[boxed][distance <= reach].max(initial=FAINTEST))
 
 
 def search_with_detector_alone(detector: Runner, search: Search) -> Detection:

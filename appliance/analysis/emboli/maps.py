@@ -32,7 +32,7 @@ class ProbabilityMaps:
     grid: Grid
     #: The probability from which a voxel counts as clot, or as artery.
     threshold: float
-    #: Those with a probability of clot of FAINTEST or more.
+    #: Those with a probability of clot of FAINTEST or more, in the order of the volume.
     clot_zyx: Indices
     clot: NDArray[np.float32]
     #: Those that count as artery or as clot.
