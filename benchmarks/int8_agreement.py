@@ -1,4 +1,4 @@
-"""Whether the detector finds the same in 8-bit integers as in FP32: in real scans, and of synthetic clots.
+"""Whether the model finds the same in 8-bit integers as in FP32: in real scans, and of synthetic clots.
 
 python benchmarks/int8_agreement.py PACK FOLDER...
 """
@@ -25,7 +25,7 @@ SAME_MM = 10
 
 def analyser_in(model, precision):
     def load(model, network):
-        return OpenVinoRunner(model, network, precision if network == "detector" else "fp32")
+        return OpenVinoRunner(model, network, precision if model.spec(network).int8_ranges else "fp32")
 
     return Analyser(model, Backend("cpu", load))
 
