@@ -92,7 +92,7 @@ class SubvoxelUNet(UNet):
                 parameter.copy_(parameter[:outputs].repeat_interleave(CHILDREN, dim=0))
 
     def forward(self, x: Tensor) -> Tensor:
-        by_cell = super().forward(x).unflatten(1, (-1, *CHILDREN_ZYX))
+        by_cell = torch.unflatten(super().forward(x), 1, (-1, *CHILDREN_ZYX))
         return by_cell.permute(0, 1, 5, 2, 6, 3, 7, 4).flatten(6).flatten(4, 5).flatten(2, 3)
 
 
