@@ -30,8 +30,8 @@ from export.training.specialist import SpecialistTask
 from export.training.task import TrainingTask
 from export.training.workers import run_jobs
 
-#: Folded batch norm no longer steadies an exported network, and what it knows should be kept.
-FINE_TUNING_RATE = 2e-4
+#: For an exported network, as a share of the size of each layer's weights. What it knows should be kept.
+FINE_TUNING_RATE = 0.015
 
 #: Trains a network as it is iterated.
 Fit = Callable[..., Iterator[Report]]

@@ -41,10 +41,10 @@ SCHEDULES = {
         "slices": Schedule(2900, ((256, 64), (112, 96)), steps_per_scene=3, learning_rate=7e-3, muon=True),
     },
     "cpu": {
-        "anatomy": Schedule(steps=2000, batches=((2, 64),), steps_per_scene=20),
-        "scout": Schedule(10000, ((4, 48),), steps_per_scene=20, muon=True),
+        "anatomy": Schedule(2000, ((2, 64),), steps_per_scene=20, time_share=0.55),
+        "scout": Schedule(10000, ((4, 48),), steps_per_scene=20, muon=True, time_share=0.65),
         "detector": Schedule(10000, ((4, 48),), steps_per_scene=20, muon=True),
-        "specialist": Schedule(6000, ((64, 24),), steps_per_scene=2, muon=True),
+        "specialist": Schedule(6000, ((64, 24),), steps_per_scene=2, muon=True, time_share=0.65),
         "slices": Schedule(8000, ((32, 48), (16, 64), (8, 128)), 8, learning_rate=5e-3, muon=True),
     },
 }
