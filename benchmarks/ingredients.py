@@ -7,6 +7,7 @@ these same scenes. Real emboli, and synthetic ones that touch them, count neithe
 """
 
 import argparse
+from itertools import compress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,12 +15,10 @@ import numpy as np
 import rich
 from rich.table import Table
 from scipy.special import expit
-from synthetic_clots import THIN_MM, synthetic_scans, unseen_chests
+from synthetic_clots import THIN_MM, matched, synthetic_scans, unseen_chests, wholly_synthetic
 
 from appliance.analysis.emboli import detector, scoring
-from appliance.domain.result import Finding
 from appliance.pipeline import open_analyser
-from export.evaluation.matching import MAIN_TOLERANCE_MM, match
 
 BANDS_ML = {"under 0.1 mL": (0, 0.1), "0.1 to 0.5 mL": (0.1, 0.5), "0.5 mL or more": (0.5, np.inf)}
 FALSE_POSITIVES_A_SCENE = 0.3
@@ -57,24 +56,15 @@ def score_in_each_way(analyser, volume):
     return [points[index] for index in kept], dict(zip(WAYS, np.array(ways)[:, kept], strict=True))
 
 
-def matched(scan, points, scores):
-    candidates = [
-        Finding(point_mm=tuple(point), score=float(score), volume_ml=0, side="left", level="lobar")
-        for point, score in zip(points, scores, strict=True)
-    ]
-    return match(scan.clot, scan.volume.grid, (), candidates)[MAIN_TOLERANCE_MM]
-
-
 def tally(analyser, chest, scenes, by_way):
     """Adds each synthetic embolus's volume and best score, and the scores of the false candidates."""
     for scan in synthetic_scans(chest, scenes):
-        real_points = scan.volume.grid.to_lps(np.argwhere(chest.clot & scan.clot)[::20])
-        known = matched(scan, real_points, np.ones(len(real_points))).emboli
+        synthetic = wholly_synthetic(chest, scan)
         points, ways = score_in_each_way(analyser, scan.volume)
         for way in by_way:
             outcome = matched(scan, points, ways.get(way, ()))
-            pairs = zip(outcome.emboli, known, strict=True)
-            by_way[way][0].extend((each.volume_ml, each.score or 0) for each, real in pairs if not real.score)
+            emboli = compress(outcome.emboli, synthetic)
+            by_way[way][0].extend((each.volume_ml, each.score or 0) for each in emboli)
             by_way[way][1].extend(outcome.false_scores)
 
 

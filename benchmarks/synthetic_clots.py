@@ -9,10 +9,13 @@ than a handful of real emboli for comparing recipes, and no measure of accuracy.
 import argparse
 from pathlib import Path
 
+import numpy as np
 import rich
 import torch
 
+from appliance.domain.result import Finding
 from appliance.pipeline import open_analyser
+from export.evaluation.matching import MAIN_TOLERANCE_MM, match
 from export.evaluation.pooling import pool
 from export.evaluation.scoring import score_scan
 from export.evaluation.tables import emboli_tables
@@ -24,6 +27,20 @@ THIN_MM = 1.5
 
 def synthetic_scans(chest, count):
     return with_synthetic_clots(chest, count, torch.device("cpu"))
+
+
+def matched(scan, points, scores):
+    candidates = [
+        Finding(point_mm=tuple(point), score=float(score), volume_ml=0, side="left", level="lobar")
+        for point, score in zip(points, scores, strict=True)
+    ]
+    return match(scan.clot, scan.volume.grid, (), candidates)[MAIN_TOLERANCE_MM]
+
+
+def wholly_synthetic(chest, scan):
+    """For each embolus of a scene, whether it is clear of the chest's real emboli."""
+    real_points = scan.volume.grid.to_lps(np.argwhere(chest.clot & scan.clot)[::20])
+    return [not embolus.score for embolus in matched(scan, real_points, np.ones(len(real_points))).emboli]
 
 
 def unseen_chests(pack, analyser):
