@@ -13,7 +13,7 @@ from appliance.domain.result import Files, Verdict
 from appliance.imaging.grid import Grid
 from appliance.imaging.series import Series
 from appliance.reports.dicom.captures import make_capture
-from appliance.reports.dicom.filing import Filing
+from appliance.reports.dicom.derived import DerivedObjects
 from appliance.reports.dicom.seg import label_emboli, make_seg
 from appliance.reports.dicom.sources import Sources
 from appliance.reports.dicom.sr import make_sr
@@ -39,25 +39,28 @@ def write_outputs(series: Series, analysis: Analysis, folder: Path, *, nifti: bo
         write_atomically(own / name, _encoded(content))
         return str(own / name)
 
-    filing, pictures = Filing(series, result), draw_pictures(analysis, series.headers[0].series_number)
-    captures = [make_capture(filing, page, n) for n, page in enumerate(lay_out_pages(result, pictures), 1)]
+    derived, pictures = (
+        DerivedObjects(series, result),
+        draw_pictures(analysis, series.headers[0].series_number),
+    )
+    captures = [make_capture(derived, page, n) for n, page in enumerate(lay_out_pages(result, pictures), 1)]
     files: Files = {
         "key_images": [write(f"key-{n:02}.dcm", capture) for n, capture in enumerate(captures, 1)],
         "report": write("report.html", make_report(result, series.study, pictures)),
     }
-    sources = Sources(filing, volume) if volume and volume.images else None
+    sources = Sources(derived, volume) if volume and volume.images else None
     evidence = [captures[0], *(sources.references() if sources else ())]
     if volume and (nifti or analysis.emboli):
         labels = label_emboli(analysis.emboli, volume.grid)
         if sources and analysis.emboli:
-            evidence.append(make_seg(filing, sources, labels))
+            evidence.append(make_seg(derived, sources, labels))
             files["seg"] = write("seg.dcm", evidence[-1])
         if nifti:
             files["nifti"] = write("mask.nii.gz", _nifti(labels, volume.grid))
     if pictures.overview:
         preview = pictures.findings[0].views[1] if pictures.findings else pictures.overview[0]
         files["preview"] = write("preview.png", preview)
-    return files | {"sr": write("sr.dcm", make_sr(filing, evidence, sources, analysis.emboli))}
+    return files | {"sr": write("sr.dcm", make_sr(derived, evidence, sources, analysis.emboli))}
 
 
 def _encoded(content: bytes | Dataset | Image.Image) -> bytes:

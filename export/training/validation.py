@@ -59,9 +59,9 @@ def validate(left_out: Mapping[Path, Sequence[Path]], on_progress: Progress) -> 
     scenes = min(max(ENOUGH_SCANS // patients - 1, 0), MOST_SCENES_A_PATIENT)
     real, synthetic = [], []
     for model, files in left_out.items():
-        for as_it_is, *painted in _score(model, files, scenes):
+        for as_it_is, *with_clots in _score(model, files, scenes):
             real.append(as_it_is)
-            synthetic += painted
+            synthetic += with_clots
             on_progress("validation", len(real), patients)
     both, *each = (pool(s).detection[MAIN_TOLERANCE_MM] for s in ([*real, *synthetic], real, synthetic))
     point = choose_operating_point(both)
@@ -93,8 +93,8 @@ def _score(model: Path, files: Sequence[Path], scenes: int) -> Iterator[list[Sca
     with open_analyser(model) as analyser:
         for packed in map(load_scan, files):
             assert packed.chest is not None
-            painted = with_synthetic_clots(
+            with_clots = with_synthetic_clots(
                 packed.chest, 0 if packed.chest.clot.any() else scenes, training_device()
             )
-            scans = chain([as_acquired(packed.chest)], painted)
+            scans = chain([as_acquired(packed.chest)], with_clots)
             yield [score_scan(packed.name, scan, analyser.examine(scan.volume)) for scan in scans]

@@ -5,21 +5,20 @@ from highdicom.sc import SCImage
 from PIL import Image
 from pydicom import Dataset
 
-from appliance.reports.dicom.filing import Filing
+from appliance.reports.dicom.derived import DerivedObjects
 
 
-def make_capture(filing: Filing, page: Image.Image, number: int) -> Dataset:
+def make_capture(derived: DerivedObjects, page: Image.Image, number: int) -> Dataset:
     capture = SCImage(
         pixel_array=np.asarray(page),
         photometric_interpretation="RGB",
-        bits_allocated=8,
         coordinate_system="PATIENT",
         patient_orientation=("L", "F"),
-        study_instance_uid=filing.study.StudyInstanceUID,
-        **filing.arguments("key images", number),
+        study_instance_uid=derived.study.StudyInstanceUID,
+        **derived.arguments("key images", number),
     )
     capture.PatientOrientation = []  # A page holds several planes.
     capture.BurnedInAnnotation = "NO"
     capture.BodyPartExamined = "CHEST"
-    capture.ImageComments = filing.result.notice
-    return filing.finish(capture)
+    capture.ImageComments = derived.result.notice
+    return derived.finish(capture)

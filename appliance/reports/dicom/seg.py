@@ -10,7 +10,7 @@ from pydicom.sr.codedict import codes
 from appliance.analysis.emboli.candidates import Embolus
 from appliance.imaging.grid import Grid
 from appliance.reports.dicom.codes import EMBOLUS, artery_of
-from appliance.reports.dicom.filing import Filing
+from appliance.reports.dicom.derived import DerivedObjects
 from appliance.reports.dicom.sources import Sources
 from appliance.reports.wording import describe_site
 from engines.arrays import Array
@@ -25,7 +25,7 @@ def label_emboli(emboli: Sequence[Embolus], grid: Grid) -> Array:
     return labels
 
 
-def make_seg(filing: Filing, sources: Sources, labels: Array) -> Dataset:
+def make_seg(derived: DerivedObjects, sources: Sources, labels: Array) -> Dataset:
     levels = np.flatnonzero(labels.any(axis=(1, 2))).tolist()
     segments = [
         SegmentDescription(
@@ -34,12 +34,12 @@ def make_seg(filing: Filing, sources: Sources, labels: Array) -> Dataset:
             segmented_property_category=codes.SCT.MorphologicallyAbnormalStructure,
             segmented_property_type=EMBOLUS,
             algorithm_type="AUTOMATIC",
-            algorithm_identification=filing.algorithm,
-            tracking_uid=filing.uid("finding", number),
+            algorithm_identification=derived.algorithm,
+            tracking_uid=derived.uid("finding", number),
             tracking_id=f"Finding {number}",
             anatomic_regions=[artery_of(finding)],
         )
-        for number, finding in enumerate(filing.result.findings, 1)
+        for number, finding in enumerate(derived.result.findings, 1)
     ]
     images = sources.datasets(levels)
     if sources.multi_frame:
@@ -51,10 +51,10 @@ def make_seg(filing: Filing, sources: Sources, labels: Array) -> Dataset:
         segmentation_type="BINARY",
         segment_descriptions=segments,
         content_label="EMBOLI",
-        content_description=filing.result.notice,
+        content_description=derived.result.notice,
         plane_orientation=sources.orientation,
         plane_positions=[sources.position(z) for z in levels],
         pixel_measures=sources.measures,
-        **filing.arguments("seg"),
+        **derived.arguments("seg"),
     )
-    return filing.finish(seg)
+    return derived.finish(seg)

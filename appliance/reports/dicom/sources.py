@@ -15,12 +15,12 @@ from pydicom.valuerep import DSfloat
 from appliance.imaging.grid import Floats
 from appliance.imaging.slices import Slice
 from appliance.imaging.volume import Volume
-from appliance.reports.dicom.filing import Filing, is_usable, without_character_set
+from appliance.reports.dicom.derived import DerivedObjects, is_usable, without_character_set
 
 
 class Sources:
-    def __init__(self, filing: Filing, volume: Volume) -> None:
-        self._filing, self._volume = filing, volume
+    def __init__(self, derived: DerivedObjects, volume: Volume) -> None:
+        self._derived, self._volume = derived, volume
         self._images = [image for image in volume.images if image]
         self._levels = np.flatnonzero([image is not None for image in volume.images])
         first = self._images[0]
@@ -88,7 +88,7 @@ class Sources:
         dataset.SharedFunctionalGroupsSequence = [shared]
         frames = {
             other.frame: other
-            for header in self._filing.series.headers
+            for header in self._derived.series.headers
             for other in header.slices
             if other.pixels == image.pixels
         }
@@ -100,18 +100,18 @@ class Sources:
         return dataset
 
     def _reference(self, image: Slice) -> Dataset:
-        filing, pixels, dataset = self._filing, image.pixels, Dataset()
-        dataset["StudyInstanceUID"] = filing.study["StudyInstanceUID"]
+        derived, pixels, dataset = self._derived, image.pixels, Dataset()
+        dataset["StudyInstanceUID"] = derived.study["StudyInstanceUID"]
         usual_class = EnhancedCTImageStorage if self.multi_frame else CTImageStorage
         dataset.SOPClassUID = pixels.sop_class if is_usable(pixels.sop_class) else usual_class
         place = "" if self.multi_frame else str(image.position_lps)
-        dataset.SOPInstanceUID = filing.kept(pixels.instance_uid if self._distinct else "", "image", place)
-        dataset.SeriesInstanceUID = filing.series_uid
+        dataset.SOPInstanceUID = derived.kept(pixels.instance_uid if self._distinct else "", "image", place)
+        dataset.SeriesInstanceUID = derived.series_uid
         return dataset
 
     def _common(self, image: Slice) -> Dataset:
         dataset = self._reference(image)
-        dataset.update(without_character_set(self._filing.study))
+        dataset.update(without_character_set(self._derived.study))
         dataset.Modality = "CT"
         dataset.PositionReferenceIndicator = ""
         dataset.Rows, dataset.Columns = image.plane.shape_yx

@@ -13,7 +13,7 @@ from appliance.domain.result import Caliper, Extent, Heart
 from appliance.imaging.kinds import MANUFACTURER
 from appliance.reports import wording
 from appliance.reports.dicom import codes
-from appliance.reports.dicom.filing import Filing, without_character_set
+from appliance.reports.dicom.derived import DerivedObjects, without_character_set
 from appliance.reports.dicom.sources import Sources
 
 Group = sr.MeasurementsAndQualitativeEvaluations
@@ -21,19 +21,19 @@ FindingGroup = sr.VolumetricROIMeasurementsAndQualitativeEvaluations
 
 
 def make_sr(
-    filing: Filing, evidence: list[Dataset], sources: Sources | None, emboli: Sequence[Embolus]
+    derived: DerivedObjects, evidence: list[Dataset], sources: Sources | None, emboli: Sequence[Embolus]
 ) -> Dataset:
     """The first of the evidence names the patient and study. Without sources, nothing can be pointed at."""
-    result = filing.result
-    groups: list[Group | FindingGroup] = [_verdict(filing)]
+    result = derived.result
+    groups: list[Group | FindingGroup] = [_verdict(derived)]
     if result.extent:
-        groups.append(_extent(filing, result.extent))
+        groups.append(_extent(derived, result.extent))
     if result.heart and result.heart.calipers:
-        groups.append(_heart(filing, sources, result.heart))
+        groups.append(_heart(derived, sources, result.heart))
     if sources:
-        groups += [_finding(filing, sources, *each) for each in enumerate(emboli, 1)]
+        groups += [_finding(derived, sources, *each) for each in enumerate(emboli, 1)]
     device = sr.DeviceObserverIdentifyingAttributes(
-        uid=filing.device_uid, manufacturer_name=MANUFACTURER, model_name=filing.model
+        uid=derived.device_uid, manufacturer_name=MANUFACTURER, model_name=derived.model
     )
     report = sr.MeasurementReport(
         observation_context=sr.ObservationContext(
@@ -46,18 +46,18 @@ def make_sr(
         evidence=[without_character_set(evidence[0]), *evidence[1:]],
         content=report,
         is_complete=True,
-        previous_versions=list(_predecessor(filing)) or None,
-        **filing.arguments("sr"),
+        previous_versions=list(_predecessor(derived)) or None,
+        **derived.arguments("sr"),
     )
-    return filing.finish(document)
+    return derived.finish(document)
 
 
-def _verdict(filing: Filing) -> Group:
-    result = filing.result
+def _verdict(derived: DerivedObjects) -> Group:
+    result = derived.result
     verdict = codes.own_code(result.verdict, wording.HEADLINES[result.verdict])
     group = Group(
-        tracking_identifier=sr.TrackingIdentifier(filing.uid("verdict"), "Verdict"),
-        algorithm_id=_algorithm(filing),
+        tracking_identifier=sr.TrackingIdentifier(derived.uid("verdict"), "Verdict"),
+        algorithm_id=_algorithm(derived),
         qualitative_evaluations=[sr.QualitativeEvaluation(codes.VERDICT, verdict)],
     )
     comments = [
@@ -72,30 +72,30 @@ def _verdict(filing: Filing) -> Group:
     return group
 
 
-def _extent(filing: Filing, extent: Extent) -> Group:
+def _extent(derived: DerivedObjects, extent: Extent) -> Group:
     percent = extent.obstruction_percent
     return Group(
-        tracking_identifier=sr.TrackingIdentifier(filing.uid("extent"), "Extent"),
+        tracking_identifier=sr.TrackingIdentifier(derived.uid("extent"), "Extent"),
         finding_type=codes.SADDLE_EMBOLUS if extent.saddle else codes.PULMONARY_EMBOLISM,
         finding_sites=[sr.FindingSite(codes.PULMONARY_ARTERY, codes.SIDES.get(extent.sides))],
-        algorithm_id=_algorithm(filing),
+        algorithm_id=_algorithm(derived),
         measurements=None if percent is None else [sr.Measurement(codes.OBSTRUCTION, percent, codes.PERCENT)],
         qualitative_evaluations=[_level(extent.level)],
     )
 
 
-def _heart(filing: Filing, sources: Sources | None, heart: Heart) -> Group:
-    measurements = [_diameter(filing, sources, caliper) for caliper in heart.calipers]
+def _heart(derived: DerivedObjects, sources: Sources | None, heart: Heart) -> Group:
+    measurements = [_diameter(derived, sources, caliper) for caliper in heart.calipers]
     if heart.rv_lv_ratio:
         measurements.append(sr.Measurement(codes.RV_LV_RATIO, heart.rv_lv_ratio, codes.RATIO))
     return Group(
-        tracking_identifier=sr.TrackingIdentifier(filing.uid("heart"), "Heart"),
-        algorithm_id=_algorithm(filing),
+        tracking_identifier=sr.TrackingIdentifier(derived.uid("heart"), "Heart"),
+        algorithm_id=_algorithm(derived),
         measurements=measurements,
     )
 
 
-def _diameter(filing: Filing, sources: Sources | None, caliper: Caliper) -> sr.Measurement:
+def _diameter(derived: DerivedObjects, sources: Sources | None, caliper: Caliper) -> sr.Measurement:
     """More viewers draw a line on an image than one in space, so it is put on one where it fits."""
     ends_lps = np.array([caliper.start_mm, caliper.end_mm])
     line: sr.CoordinatesForMeasurement | sr.CoordinatesForMeasurement3D
@@ -103,7 +103,7 @@ def _diameter(filing: Filing, sources: Sources | None, caliper: Caliper) -> sr.M
         image = sr.SourceImageForRegion(*sources.image_at(ends_lps.mean(axis=0)))
         line = sr.CoordinatesForMeasurement("POLYLINE", pixels, image)
     else:
-        line = sr.CoordinatesForMeasurement3D("POLYLINE", ends_lps, filing.study.FrameOfReferenceUID)
+        line = sr.CoordinatesForMeasurement3D("POLYLINE", ends_lps, derived.study.FrameOfReferenceUID)
     return sr.Measurement(
         codes.DIAMETER,
         round(caliper.length_mm, 1),
@@ -113,20 +113,20 @@ def _diameter(filing: Filing, sources: Sources | None, caliper: Caliper) -> sr.M
     )
 
 
-def _finding(filing: Filing, sources: Sources, number: int, embolus: Embolus) -> FindingGroup:
+def _finding(derived: DerivedObjects, sources: Sources, number: int, embolus: Embolus) -> FindingGroup:
     finding = embolus.finding
     image = sr.SourceImageForMeasurement(*sources.image_at(embolus.focus_mm))
     group = FindingGroup(
-        tracking_identifier=sr.TrackingIdentifier(filing.uid("finding", number), f"Finding {number}"),
+        tracking_identifier=sr.TrackingIdentifier(derived.uid("finding", number), f"Finding {number}"),
         referenced_segment=sr.ReferencedSegment(
             sop_class_uid=SegmentationStorage,
-            sop_instance_uid=filing.uid("seg", 1),
+            sop_instance_uid=derived.uid("seg", 1),
             segment_number=number,
-            source_series=sr.SourceSeriesForSegmentation(filing.series_uid),
+            source_series=sr.SourceSeriesForSegmentation(derived.series_uid),
         ),
         finding_type=codes.EMBOLUS,
         finding_sites=codes.sites_of(finding),
-        algorithm_id=_algorithm(filing),
+        algorithm_id=_algorithm(derived),
         measurements=[
             sr.Measurement(codes.VOLUME, finding.volume_ml, codes.MILLILITRE, referenced_images=[image]),
             sr.Measurement(codes.PROBABILITY, finding.score, standard.UCUM.NoUnits),
@@ -137,7 +137,7 @@ def _finding(filing: Filing, sources: Sources, number: int, embolus: Embolus) ->
         standard.DCM.Center,
         "POINT",
         np.array([finding.point_mm]),
-        filing.study.FrameOfReferenceUID,
+        derived.study.FrameOfReferenceUID,
         relationship_type="CONTAINS",
     )
     group[0].ContentSequence.append(point)
@@ -149,8 +149,8 @@ def _level(level: str) -> sr.QualitativeEvaluation:
     return sr.QualitativeEvaluation(codes.LEVEL, codes.own_code(level, level.capitalize()))
 
 
-def _algorithm(filing: Filing) -> sr.AlgorithmIdentification:
-    return sr.AlgorithmIdentification(MANUFACTURER, filing.algorithm_version)
+def _algorithm(derived: DerivedObjects) -> sr.AlgorithmIdentification:
+    return sr.AlgorithmIdentification(MANUFACTURER, derived.algorithm_version)
 
 
 def _comment(group: Group | FindingGroup, comment: str) -> None:
@@ -158,11 +158,11 @@ def _comment(group: Group | FindingGroup, comment: str) -> None:
     group[0].ContentSequence.append(sr.TextContentItem(standard.DCM.Comment, text, "CONTAINS"))
 
 
-def _predecessor(filing: Filing) -> Iterator[Dataset]:
-    if replaced := filing.result.replaces:
+def _predecessor(derived: DerivedObjects) -> Iterator[Dataset]:
+    if replaced := derived.result.replaces:
         earlier = Dataset()
-        earlier.StudyInstanceUID = filing.study.StudyInstanceUID
-        earlier.SeriesInstanceUID = filing.uid("sr", result_id=replaced.id)
-        earlier.SOPInstanceUID = filing.uid("sr", 1, replaced.id)
+        earlier.StudyInstanceUID = derived.study.StudyInstanceUID
+        earlier.SeriesInstanceUID = derived.uid("sr", result_id=replaced.id)
+        earlier.SOPInstanceUID = derived.uid("sr", 1, replaced.id)
         earlier.SOPClassUID = Comprehensive3DSRStorage
         yield earlier

@@ -32,11 +32,13 @@ def is_usable(uid: str) -> bool:
 
 
 def without_character_set(dataset: Dataset) -> Dataset:
-    """highdicom refuses some valid ones. `Filing.finish` puts the source's back."""
+    """highdicom refuses some valid ones. `DerivedObjects.finish` puts the source's back."""
     return Dataset({element.tag: element for element in dataset if element.keyword != "SpecificCharacterSet"})
 
 
-class Filing:
+class DerivedObjects:
+    """What the key images, the SEG and the SR of one result share: the study, the UIDs and the equipment."""
+
     def __init__(self, series: Series, result: Result) -> None:
         self.series, self.result = series, result
         self.study = self._study()
