@@ -30,14 +30,14 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
-        for kernel, rate in (
-            (kernel, group["lr"]) for group in self.param_groups for kernel in group["params"]
-        ):
-            momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
-            momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
-            update = _orthogonalise(kernel.grad.lerp(momentum, _MOMENTUM).flatten(1))
-            kernel.mul_(1 - rate * WEIGHT_DECAY)
-            kernel.sub_(update.view(kernel.shape), alpha=rate * _ADAM_RMS * update.shape[1] ** 0.5)
+        for group in self.param_groups:
+            rate = group["lr"]
+            for kernel in group["params"]:
+                momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
+                momentum.lerp_(kernel.grad, 1 - _MOMENTUM)
+                update = _orthogonalise(kernel.grad.lerp(momentum, _MOMENTUM).flatten(1))
+                kernel.mul_(1 - rate * WEIGHT_DECAY)
+                kernel.sub_(update.view(kernel.shape), alpha=rate * _ADAM_RMS * update.shape[1] ** 0.5)
 
 
 class Optimiser:
